@@ -1,0 +1,1 @@
+"""Distance-matrix spectra, elastic networks, ensemble PCA and profiles from sequence."""

@@ -1,0 +1,1 @@
+"""Generalised distance geometry: positions and radii from distance bounds."""

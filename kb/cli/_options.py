@@ -1,0 +1,57 @@
+"""Options that several commands share, so that each has one name and one meaning."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from kb.store.knowledge_base import KnowledgeBase
+
+
+@dataclass(frozen=True)
+class Target:
+    """What `--db` and `--set` name. Commands receive it through `click.pass_obj`."""
+
+    db: str | None
+    set_name: str | None
+
+    def open(self, *, allow_small: bool = False) -> "KnowledgeBase":
+        from kb.store.knowledge_base import KnowledgeBase
+
+        knowledge = KnowledgeBase(self.db, self.set_name, allow_small=allow_small)
+        return click.get_current_context().with_resource(knowledge)
+
+
+class Number(click.FloatRange):
+    """A float in a range; unlike click's own, it refuses nan and inf."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def _check_plot(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    """A wrong extension is better found before a long run than after it."""
+    if path is not None:
+        from kb.plots import plot_format
+
+        plot_format(path)
+    return path
+
+
+PATH = click.Path(path_type=Path, readable=False)
+"""Not checked by click: a file that cannot be read is a failure (status 1), not wrong usage."""
+POSITIVE = Number(min=0, min_open=True)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+jobs_option = click.option("--jobs", "-j", type=click.IntRange(min=1), help="Processes. Default: all cores.")
+seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="Random seed.")
+plot_option = click.option("--plot", type=PATH, callback=_check_plot, help="Draw a .png, .svg or .pdf file.")
+allow_small_option = click.option(
+    "--allow-small", is_flag=True, help="Use statistics from fewer than 20,000 residues."
+)

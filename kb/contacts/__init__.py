@@ -1,0 +1,1 @@
+"""Contacts from alignments: couplings, rebalancing and evaluation."""

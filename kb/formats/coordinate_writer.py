@@ -1,0 +1,76 @@
+"""Writing models as PDB or mmCIF, through gemmi."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import gemmi
+import numpy as np
+
+from kb.errors import InputError
+from kb.files import PathLike, extension, write_texts
+from kb.structure.atoms import Structure
+
+_FORMATS = {".pdb": "pdb", ".ent": "pdb", ".cif": "mmcif", ".mmcif": "mmcif"}
+
+
+def coordinate_format(path: PathLike) -> str:
+    """`pdb` or `mmcif`, by the file's extension."""
+    if extension(path) not in _FORMATS:
+        raise InputError(f"{path}: unknown coordinate format; use .pdb or .cif")
+    return _FORMATS[extension(path)]
+
+
+def write_models(path: PathLike, models: Sequence[Structure], *, remarks: Sequence[str] = ()) -> None:
+    """Write one or more models in the format that the extension names. Atoms at NaN are left out."""
+    as_pdb = coordinate_format(path) == "pdb"
+    lines = [line for remark in remarks for line in remark.encode("ascii", "replace").decode().splitlines()]
+    built = gemmi.Structure()
+    built.name = "model"
+    for number, model in enumerate(models, start=1):
+        placed = model.take_atoms(np.isfinite(model.xyz).all(axis=1))
+        if as_pdb:
+            _check_fits_pdb(path, placed)
+        built.add_model(_gemmi_model(placed, number))
+    built.setup_entities()
+    if as_pdb:
+        built.raw_remarks = [
+            f"REMARK  99 {line[n : n + 69]}" for line in lines for n in range(0, len(line), 69)
+        ]
+        text = built.make_pdb_string()
+    else:
+        text = "".join(f"# {line}\n" for line in lines) + built.make_mmcif_document().as_string()
+    write_texts({Path(path): text})
+
+
+def _check_fits_pdb(path: PathLike, model: Structure) -> None:
+    limits = {
+        "chain names longer than 2 characters": np.char.str_len(model.chain) > 2,
+        "residue names longer than 3 characters": np.char.str_len(model.residue_name) > 3,
+        "coordinates this far from the origin": (model.xyz <= -1000) | (model.xyz >= 10000),
+    }
+    for problem, cases in limits.items():
+        if cases.any():
+            raise InputError(f"{path}: the PDB format cannot hold {problem}; write a .cif file instead")
+
+
+def _gemmi_model(model: Structure, number: int) -> gemmi.Model:
+    built = gemmi.Model(number)
+    ends = np.cumsum(np.bincount(model.residue)).tolist()
+    names, elements, xyz, b_factors = (
+        column.tolist() for column in (model.atom_name, model.element, model.xyz, model.b_factor)
+    )
+    for index, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
+        if index == 0 or model.chain[index] != model.chain[index - 1]:
+            chain = built.add_chain(gemmi.Chain(str(model.chain[index])))
+        residue = gemmi.Residue()
+        residue.name, residue.segment = str(model.residue_name[index]), str(model.segment[index])
+        residue.seqid = gemmi.SeqId(int(model.number[index]), str(model.insertion[index]) or " ")
+        known = gemmi.find_tabulated_residue(residue.name)
+        residue.het_flag = "A" if known and known.is_standard() else "H"
+        for row in range(start, end):
+            atom = gemmi.Atom()
+            atom.name, atom.element = names[row], gemmi.Element(elements[row])
+            atom.pos, atom.b_iso = gemmi.Position(*xyz[row]), b_factors[row]
+            residue.add_atom(atom)
+        chain.add_residue(residue)
+    return built

@@ -1,0 +1,1 @@
+"""Writers of bounds and potentials for other programs."""

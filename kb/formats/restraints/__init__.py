@@ -1,0 +1,1 @@
+"""Readers of NMR restraint files."""

@@ -1,0 +1,1 @@
+"""Torsion-space refinement: energy terms, the annealer, protocols and validation."""

@@ -1,0 +1,1 @@
+"""Counting, smoothing, bounds and potentials."""

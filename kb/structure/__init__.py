@@ -1,0 +1,1 @@
+"""Atoms as arrays, residue chemistry and geometry."""

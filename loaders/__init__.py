@@ -1,0 +1,1 @@
+"""Bringing structures into a set: find, select, cull, count, write."""
