@@ -1,1 +1,1 @@
-"""Readers of NMR restraint files."""
+"""Restraint files, recognised by their content, and the matching of their labels to a structure."""

@@ -1,0 +1,38 @@
+"""The options of commands that read NMR restraints."""
+
+import re
+
+import click
+
+from kb.cli._options import PATH
+
+
+def _parse_offsets(
+    ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
+) -> int | dict[str, int] | None:
+    offsets = {}
+    for text in (part for value in values for part in value.split(",")):
+        if not (found := re.fullmatch(r"\s*(?:(\w+)[:=])?([-+]?\d{1,6})\s*", text)):
+            raise click.BadParameter(f"{text!r} is neither a number nor CHAIN:NUMBER, such as 19 or B:-100.")
+        if found[1] in offsets or (offsets and None in (found[1], *offsets)):
+            raise click.BadParameter("give one number for all chains, or one CHAIN:NUMBER for each.")
+        offsets[found[1]] = int(found[2])
+    return offsets.get(None, offsets or None)
+
+
+restraints_option = click.option(
+    "--restraints",
+    "-r",
+    "restraint_files",
+    type=PATH,
+    multiple=True,
+    help="A NEF, NMR-STAR, CNS/Xplor, CYANA or deposited .mr file. May be repeated.",
+)
+offset_option = click.option(
+    "--offset",
+    metavar="[CHAIN:]N",
+    multiple=True,
+    callback=_parse_offsets,
+    help="Add N to the residue numbers of the restraints, in all chains or in one chain of the structure. "
+    "Default: found from the names and the fit.",
+)

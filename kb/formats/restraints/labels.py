@@ -1,0 +1,271 @@
+"""The atoms of a structure that the labels of one restraint file stand for."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from kb.formats.restraints.names import find_dialect, resolve, standard_name
+from kb.formats.restraints.numbering import Group, Misfit, Numbering
+from kb.formats.restraints.records import Label, Records, Residue, Selection
+from kb.structure.atoms import Structure
+from kb.structure.chemistry import AMINO_ACIDS, OTHER
+from kb.structure.geometry import dihedral
+
+_PROBES = 300
+"""Restraints of each sort that judge how well a numbering fits the coordinates."""
+
+Key = tuple[str, int, str]
+"""Chain name, number and insertion code in the file."""
+
+
+class UnmatchedError(ValueError):
+    """A restraint names something that the structure lacks."""
+
+
+class AtomIndex:
+    """A structure's atoms by name. Residues of one *kind* have the same name and the same atoms."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.structure = structure
+        bounds = np.searchsorted(structure.residue, np.arange(len(structure.number) + 1)).tolist()
+        atoms = structure.atom_name.tolist()
+        names = [standard_name(name) for name in structure.residue_name.tolist()]
+        known: dict[tuple[str, tuple[str, ...]], int] = {}
+        self.kinds = [
+            known.setdefault((name, tuple(atoms[start:end])), len(known))
+            for name, start, end in zip(names, bounds, bounds[1:], strict=False)
+        ]
+        self.templates = list(known)
+        self.first_atom = bounds[:-1]
+
+    def name(self, residue: int) -> str:
+        return self.templates[self.kinds[residue]][0]
+
+    def find(self, residue: int, name: str, dialect: str) -> list[int]:
+        first = self.first_atom[residue]
+        return [first + position for position in resolve(name, *self.templates[self.kinds[residue]], dialect)]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where residues of a file lie in the structure."""
+
+    file_chain: str
+    chain: str
+    offset: int
+    """Added to the file's residue numbers, it gives the structure's."""
+
+
+class LabelMap:
+    """The numbering and the dialect of one file."""
+
+    def __init__(self, records: Records, index: AtomIndex) -> None:
+        self._records, self._index = records, index
+        selections = {
+            side for restraint in records.distances for pair in restraint.alternatives for side in pair
+        }
+        selections.update(side for restraint in records.dihedrals for side in restraint.atoms)
+        self._labels = {label for selection in selections for label in selection}
+        self.groups = self._make_groups()
+        self._residues: dict[Key, int] = {}
+        self.dialect = "IUPAC"
+        self.copies: list[dict[int, int]] = []
+        """For a file without chain names, each residue's twin in every further identical chain."""
+
+    def _make_groups(self) -> list[Group]:
+        templates = self._index.templates
+        names: dict[Key, set[str]] = defaultdict(set)
+        atoms: dict[Key, set[str]] = defaultdict(set)
+        records = self._records
+        declared = [
+            *records.sequence,
+            *records.cis_peptides,
+            *(r for pair in records.disulfides for r in pair),
+        ]
+        for residue in {*declared, *(label.residue for label in self._labels)}:
+            if residue.number is not None:
+                names[residue.chain, residue.number, residue.insertion].add(standard_name(residue.name))
+        for residue, name, step, _ in self._labels:
+            if residue.number is not None and not step:
+                atoms[residue.chain, residue.number, residue.insertion].add(name)
+        has_atom = {
+            name: np.array([bool(resolve(name, *template)) for template in templates])
+            for name in set().union(*atoms.values())
+        }
+        template_names = np.array([name for name, _ in templates])
+        modified = ~np.isin(template_names, AMINO_ACIDS)
+        anything = np.ones(len(templates), bool)
+
+        def fits(key: Key) -> np.ndarray:
+            if stated := names[key] & set(AMINO_ACIDS):
+                return (template_names == min(stated)) | modified
+            return np.logical_and.reduce([anything, *(has_atom[name] for name in atoms[key])])
+
+        chains: dict[str, list[Key]] = defaultdict(list)
+        for key in sorted(names):
+            chains[key[0]].append(key)
+        return [
+            Group(chain, [key[1:] for key in keys], np.array([fits(key) for key in keys]))
+            for chain, keys in chains.items()
+        ]
+
+    def place(self, numbering: Numbering) -> None:
+        """Find the numbering, and with it the dialect."""
+        taken: set[str] = set()
+        for group in sorted(
+            self.groups, key=lambda group: (not group.name, not numbering.has_chain(group.name))
+        ):
+            residues = numbering.place(group, taken if group.name else set(), self._misfit(group))
+            for (number, insertion), residue in zip(group.ids, residues.tolist(), strict=True):
+                if residue >= 0:
+                    self._residues[group.name, number, insertion] = residue
+            taken |= set(self._index.structure.chain[residues[residues >= 0]].tolist())
+        if [group.name for group in self.groups] == [""] and len(taken) == 1:
+            self.copies = self._find_copies(taken.pop())
+        placed = ((self._residues.get(label.residue[:3]), label.name) for label in self._labels)  # type: ignore[arg-type]
+        names = {
+            (self._index.name(residue), name) for residue, name in placed if residue is not None and name
+        }
+        self.dialect = find_dialect(names, cyana="CYANA" in self._records.format)
+
+    def _find_copies(self, chain: str) -> list[dict[int, int]]:
+        structure = self._index.structure
+        chains: dict[str, dict[tuple[str, int], int]] = defaultdict(dict)
+        for residue in np.flatnonzero(structure.types != OTHER).tolist():
+            chains[structure.chain[residue]][structure.residue_id(residue), structure.types[residue]] = (
+                residue
+            )
+        own = chains.pop(chain, {})
+        copies = [{own[key]: other[key] for key in own.keys() & other.keys()} for other in chains.values()]
+        return [copy for copy in copies if len(copy) > 0.8 * len(own)]
+
+    def placements(self) -> tuple[Placement, ...]:
+        structure = self._index.structure
+        found = (
+            Placement(chain, str(structure.chain[residue]), int(structure.number[residue]) - number)
+            for copy in [{}, *self.copies]
+            for (chain, number, _), own in self._residues.items()
+            for residue in [copy.get(own, own)]
+        )
+        return tuple(dict.fromkeys(found))
+
+    def contradictions(self) -> tuple[int, int]:
+        """Of the placed residues whose names say something of their kind: those that do not fit, and all."""
+        verdicts = [
+            not fits[self._index.kinds[self._residues[key]]]
+            for group in self.groups
+            for key, fits in zip(((group.name, *id_) for id_ in group.ids), group.fits, strict=True)
+            if key in self._residues and 0 < fits.mean() < 0.8
+        ]
+        return sum(verdicts), len(verdicts)
+
+    def _misfit(self, group: Group) -> Misfit:
+        """A rough measure, from one atom of each selection, that is cheap for any number of placements."""
+
+        def measure(rows: np.ndarray) -> np.ndarray:
+            column = {(group.name, *id_): n for n, id_ in enumerate(group.ids)}
+            xyz = np.vstack([self._index.structure.xyz, np.full(3, np.nan)])
+            tables: dict[str, np.ndarray] = {}
+
+            def position(selection: Selection) -> np.ndarray:
+                label = selection[0] if selection else None
+                if label is None or label.residue[:3] not in column:
+                    return np.full((len(rows), 3), np.nan)
+                if label.name not in tables:
+                    found = (self._index.find(r, label.name, "IUPAC") for r in range(len(self._index.kinds)))
+                    tables[label.name] = np.array([*(atoms[0] if atoms else -1 for atoms in found), -1])
+                residues = rows[:, column[label.residue[:3]]]  # type: ignore[index]
+                return xyz[tables[label.name][np.where(residues < 0, -1, residues + label.step)]]
+
+            plain = [restraint for restraint in self._records.distances if len(restraint.alternatives) == 1]
+            excess = [
+                np.linalg.norm(position(first) - position(second), axis=1) - upper - 1.5
+                for _, ((first, second),), _, upper in plain[:: len(plain) // _PROBES + 1]
+            ]
+            dihedrals = self._records.dihedrals
+            for _, atoms, lower, upper in dihedrals[:: len(dihedrals) // _PROBES + 1]:
+                angle = np.degrees(dihedral(*map(position, atoms)))
+                excess.append(
+                    np.abs((angle - (lower + upper) / 2 + 180) % 360 - 180) - (upper - lower) / 2 - 15
+                )
+            table = np.array(excess).reshape(-1, len(rows))
+            judged = np.isfinite(table).sum(axis=0)
+            return np.where(judged >= 6, (table > 0).sum(axis=0) / np.maximum(judged, 1), np.nan)
+
+        return measure
+
+    def residue(self, residue: Residue) -> int:
+        """The index of one residue of the file."""
+        found = self._candidates(residue)
+        if len(found) != 1:
+            raise UnmatchedError(f"{residue} is not one residue")
+        return found[0]
+
+    def _candidates(self, residue: Residue) -> list[int]:
+        structure, name = self._index.structure, standard_name(residue.name)
+        if (index := self._residues.get(residue[:3])) is not None:  # type: ignore[arg-type]
+            actual = self._index.name(index)
+            if name in ("", actual) or actual not in AMINO_ACIDS:
+                return [index]
+            if name in AMINO_ACIDS or name not in structure.residue_name:
+                if name not in AMINO_ACIDS:
+                    return [index]  # a variant with a name of its own; its atoms must still match
+                raise UnmatchedError(f"{residue} is {structure.residue_label(index)} in the structure")
+        if residue.number is None:
+            in_chain = {chain for chain, offset in self._chains_of(residue.chain)} or set(structure.chain)
+            chosen = np.isin(structure.chain, list(in_chain))
+            found = [r for r in np.flatnonzero(chosen).tolist() if name in ("", self._index.name(r))]
+        else:
+            found = self._ligands(residue, name)
+        if not found:
+            raise UnmatchedError(f"the structure has no residue {residue}")
+        return found
+
+    def _chains_of(self, name: str) -> set[tuple[str, int]]:
+        return {
+            (place.chain, place.offset) for place in self.placements() if name and place.file_chain == name
+        }
+
+    def _ligands(self, residue: Residue, name: str) -> list[int]:
+        """A ligand is found by its number, with or without the chain's offset, or by a name that is unique."""
+        structure = self._index.structure
+        ligands = ~structure.is_amino_acid & ((structure.residue_name == name) | (not name))
+        if not ligands.any():
+            return []
+        offsets = [0, *(place.offset for place in self.placements() if place.file_chain == residue.chain)]
+        numbered = ligands & np.isin(structure.number - residue.number, offsets)
+        for chosen in (numbered & (structure.chain == residue.chain), numbered, ligands & bool(name)):
+            if chosen.sum() == 1:
+                return np.flatnonzero(chosen).tolist()
+        return []
+
+    def atoms(self, label: Label, copy: int = 0) -> list[int]:
+        """The atoms of a label, in the chain that it was placed on or in a copy; empty for an unknown name."""
+        structure, found = self._index.structure, []
+        for residue in self._candidates(label.residue):
+            if copy and structure.types[residue] != OTHER:
+                if residue not in self.copies[copy - 1]:
+                    raise UnmatchedError(f"a copy of the chain has no residue {label.residue}")
+                residue = self.copies[copy - 1][residue]
+            if label.step and not structure.linked[min(residue, residue + label.step)]:
+                side = "before" if label.step < 0 else "after"
+                raise UnmatchedError(f"no residue is bonded {side} {structure.residue_label(residue)}")
+            residue += label.step
+            unwanted = {
+                atom for name in label.without for atom in self._index.find(residue, name, self.dialect)
+            }
+            found += [
+                atom for atom in self._index.find(residue, label.name, self.dialect) if atom not in unwanted
+            ]
+        return found
+
+    def missing(self, label: Label) -> UnmatchedError:
+        residues = self._candidates(label.residue)
+        place = self._index.structure.residue_label(residues[0] + label.step) if len(residues) == 1 else "it"
+        return UnmatchedError(f"{'the structure' if place == 'it' else place} has no atom {label.name}")
+
+    def spans_branches(self, label: Label) -> bool:
+        """Does a pseudoatom stand for protons on more than one heavy atom, as in a ring?"""
+        in_ring = self._index.name(self.residue(label.residue)) in ("PHE", "TYR") and label.name[1:] != "B"
+        return in_ring or len(self.atoms(label)) > 3
