@@ -21,7 +21,8 @@ from mmtbx.validation.ramalyze import ramalyze
 
 for path in sys.argv[1:]:
     results = ramalyze(iotbx.pdb.input(file_name=path).construct_hierarchy()).results
-    print(json.dumps([[r.chain_id.strip(), r.resseq_as_int(), r.icode.strip(), r.rama_type] for r in results]))
+    rows = [[r.chain_id.strip(), r.resseq_as_int(), r.icode.strip(), r.rama_type] for r in results]
+    print(json.dumps(rows))
 """
 RAMACHANDRAN_CLASSES = ("outlier", "allowed", "favoured")
 

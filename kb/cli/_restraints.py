@@ -10,14 +10,15 @@ from kb.cli._options import PATH
 def _parse_offsets(
     ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 ) -> int | dict[str, int] | None:
-    offsets = {}
+    offsets: dict[str, int] = {}
     for text in (part for value in values for part in value.split(",")):
         if not (found := re.fullmatch(r"\s*(?:(\w+)[:=])?([-+]?\d{1,6})\s*", text)):
             raise click.BadParameter(f"{text!r} is neither a number nor CHAIN:NUMBER, such as 19 or B:-100.")
-        if found[1] in offsets or (offsets and None in (found[1], *offsets)):
+        chain = found[1] or ""
+        if chain in offsets or (offsets and "" in (chain, *offsets)):
             raise click.BadParameter("give one number for all chains, or one CHAIN:NUMBER for each.")
-        offsets[found[1]] = int(found[2])
-    return offsets.get(None, offsets or None)
+        offsets[chain] = int(found[2])
+    return offsets.get("", offsets or None)
 
 
 restraints_option = click.option(

@@ -61,10 +61,11 @@ def compare_models(models: Sequence[Structure], reference: Structure) -> list[Si
     ]
 
 
-def matching_residues(model: Structure, reference: Structure) -> np.ndarray:
+def matching_residues(model: Structure, reference: Structure, *, rmsd_decimals: int = 1) -> np.ndarray:
     """Shape (pairs, 2): residues of the model and of the reference that correspond and have a CA.
 
-    Chains are paired by sequence, and identical ones by their positions.
+    Chains are paired by sequence, and identical ones by their positions; pairings whose RMSDs agree to
+    `rmsd_decimals` go by the chain names.
     """
     ca = model.positions(CA), reference.positions(CA)
     options: dict[tuple[str, str], tuple[int, np.ndarray]] = {}
@@ -83,7 +84,9 @@ def matching_residues(model: Structure, reference: Structure) -> np.ndarray:
     anchors = sorted((key for key in good if key[0] == anchor), key=lambda key: key[0] != key[1])
     # A single chain goes with its namesake or the first copy, so that the choice does not flatter it.
     choices = [_paired_chains(good, key, *ca) for key in anchors[: None if len(most) > 1 else 1]]
-    return min(choices, key=lambda pairs: round(float(rmsd(ca[0][pairs[:, 0]], ca[1][pairs[:, 1]])), 1))
+    return min(
+        choices, key=lambda pairs: round(float(rmsd(ca[0][pairs[:, 0]], ca[1][pairs[:, 1]])), rmsd_decimals)
+    )
 
 
 def _aligned(model: Structure, own: np.ndarray, reference: Structure, theirs: np.ndarray) -> np.ndarray:

@@ -61,14 +61,14 @@ def _start_of(records: Records, path: PathLike) -> Start:
         raise InputError(
             f"{path}: expected a sequence of 1 to {MAX_RESIDUES:,} residues, not {len(residues):,}"
         )
-    index = {residue[:3]: n for n, residue in enumerate(residues)}
+    index = {residue.key: n for n, residue in enumerate(residues)}
     for n, residue in enumerate(residues):
         if standard_name(residue.name) not in AMINO_ACIDS or residue.number is None:
             raise InputError(
                 f"{path}: {residue} is not a numbered standard amino acid and cannot be built from a "
                 "sequence; remove it, or start from coordinates"
             )
-        if index[residue[:3]] != n:
+        if index[residue.key] != n:
             raise InputError(f"{path}: the number of {residue} is used twice")
     letters = "".join(LETTERS[AMINO_ACIDS.index(standard_name(residue.name))] for residue in residues)
     structure = replace(
@@ -78,8 +78,8 @@ def _start_of(records: Records, path: PathLike) -> Start:
         insertion=np.array([residue.insertion for residue in residues]),
     )
     try:
-        links = [sorted((index[first[:3]], index[second[:3]])) for first, second in records.disulfides]
+        links = [sorted((index[first.key], index[second.key])) for first, second in records.disulfides]
     except KeyError:
         raise InputError(f"{path}: a disulfide names a residue that is not in the sequence") from None
-    cis_peptides = tuple(index[residue[:3]] for residue in records.cis_peptides)
+    cis_peptides = tuple(index[residue.key] for residue in records.cis_peptides)
     return Start([structure], tuple((first, second) for first, second in links), cis_peptides)

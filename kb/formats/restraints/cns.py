@@ -17,13 +17,14 @@ def _nested(depth: int) -> str:
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?+"
 _GROUP = re.compile(_nested(MAX_NESTING))
-_ASSIGN = re.compile(r"\bassi(?:gn?)?\b(?=\s*\()", re.IGNORECASE)
-_BODY = re.compile(rf"((?:\s*+{_GROUP.pattern})*+)((?:\s*+{_NUMBER}(?![\w.,]))*+)")
+_ASSIGN = re.compile(r"assi(?:gn?)?(?=\s*\()", re.IGNORECASE)
+_BODY = re.compile(rf"((?:\s*+{_GROUP.pattern})*+)((?:\s*+{_NUMBER}(?:(?![\w.,])|(?=set\b)))*+)")
 _ATTRIBUTE = re.compile(
     rf"\s*+(peak|spec|weig|volu|ppm[12]|cv|hpm[12])[a-z]*+[\s=]*+({_NUMBER})", re.IGNORECASE
 )
 _OR = re.compile(r"\s*+or\b", re.IGNORECASE)
 _COMMENT_MARK = re.compile(r"[{}]|![^\n]*|\n[ \t]*+(?:#|(?i:rema(?:rks?)?)\b)[^\n]*")
+_DONOR_OR_ACCEPTOR = re.compile(r"\s*\(\s*(?:acc|don)", re.IGNORECASE)
 _BRACE = re.compile(r"[{}]")
 _STRAY_SELECTION = re.compile(r"\(\s*(?:resi|segi|name\b|atom\b)|^\s*assi(?:gn?)?\s*$", re.IGNORECASE)
 _COMMAND = re.compile(
@@ -75,32 +76,28 @@ def add_assignments(text: str, records: Records) -> None:
 def _without_comments(text: str, records: Records) -> str:
     """The text with the same lines, less `!` and `remarks` comments and nested braces."""
     text = "\n" + text
-    kept, position = [], 0
+    kept, position, closable = [], 0, True
     while mark := _COMMENT_MARK.search(text, position):
         end = mark.end()
-        if mark[0] == "{":
+        if mark[0] == "{" and closable:
             depth = 1
             while depth and (brace := _BRACE.search(text, end)):
                 depth, end = depth + (1 if brace[0] == "{" else -1), brace.end()
             if depth:
                 line = text.count("\n", 0, mark.start())
                 records.unreadable.append((f"line {line}", "the comment that '{' opens is never closed"))
-                return "".join([*kept, text[position : mark.start()], _BRACE.sub(" ", _plain(text, mark))])[
-                    1:
-                ]
+                end, closable = mark.end(), False
         kept += [text[position : mark.start()], "\n" * text.count("\n", mark.start(), end) or " "]
         position = end
     return "".join([*kept, text[position:]])[1:]
 
 
-def _plain(text: str, mark: re.Match[str]) -> str:
-    return re.sub(r"![^\n]*", "", text[mark.start() :])
-
-
 def _add_statement(text: str, where: str, select: Callable[[str], Selection], records: Records) -> int:
     """Add what follows one `assign`, and return the number of characters that it takes."""
     groups, numbers, end = _body(text, 0)
-    if len(groups) == 2 and len(numbers) >= 3:
+    if len(numbers) < 3 and _DONOR_OR_ACCEPTOR.match(text):
+        records.unused["hydrogen-bond database terms"] += 1
+    elif len(groups) == 2 and len(numbers) >= 3:
         alternatives, weight = [(select(groups[0]), select(groups[1]))], 1.0
         while True:
             if attribute := _ATTRIBUTE.match(text, end):
@@ -127,7 +124,7 @@ def _add_statement(text: str, where: str, select: Callable[[str], Selection], re
             records.unused["restraints of weight 0"] += 1
         else:
             arc = centre - abs(half_width), centre + abs(half_width)
-            records.add_dihedral(where, tuple(map(select, groups)), [arc])
+            records.add_dihedral(where, [tuple(map(select, groups))], [arc])
     elif len(groups) in (2, 4) and (len(numbers) < 2 or text[end:].partition("\n")[0].strip()):
         wanted = "d dminus dplus" if len(groups) == 2 else "weight angle range exponent"
         found = " ".join(text[end:].split())[:30]

@@ -8,7 +8,8 @@ from kb.formats.restraints.records import MAX_RESIDUE_NUMBER, Label, Residue, Se
 MAX_TERMS = 10_000
 """The most residue and atom combinations that one selection may expand to."""
 
-_TOKEN = re.compile(r'"[^"]*"|[():]|[^\s():"]+')
+# Fixed-width writers run a keyword and its value together.
+_TOKEN = re.compile(r'"[^"]*"|[():]|NAME(?=[HCNOS])|RESID(?=-?\d)|[^\s():"]+')
 _RESIDUE_ID = re.compile(r"([-+]?\d{1,5})([A-Z]?)")
 _FIELDS = {"SEGI": "chain", "CHAI": "chain", "RESI": "number", "RESN": "residue_name", "NAME": "name"}
 
@@ -30,10 +31,13 @@ class _Term(NamedTuple):
 def parse_selection(text: str) -> Selection:
     """The labels that a parenthesised selection such as `(resid 5 and (name HA or name HB#))` names."""
     terms = _factor(_TOKEN.findall(text.upper())[::-1])
-    return tuple(
-        Label(Residue(chain or "", *(number or (None, "")), residue_name or ""), name or "*", 0, without)
-        for chain, number, residue_name, name, without in terms
-    )
+    return tuple(map(_label, terms))
+
+
+def _label(term: _Term) -> Label:
+    number, insertion = term.number or (None, "")
+    residue = Residue(term.chain or "", number, insertion, term.residue_name or "")
+    return Label(residue, term.name or "*", 0, term.without)
 
 
 def _next(tokens: list[str]) -> str:

@@ -67,8 +67,8 @@ def add_tables(text: str, records: Records, *, lower: bool | None = None) -> lis
     """Add the CYANA lines of `text` to `records`, and return its lines with those emptied."""
     lines = text.split("\n")
     limits: list[tuple[str, list[tuple[Selection, Selection]], float, bool]] = []
-    angles: list[tuple[str, tuple[Selection, ...], list[tuple[float, float]]]] = []
-    titled_lower, current = False, None
+    angles: list[tuple[str, list[tuple[tuple[Selection, ...], tuple[float, float]]]]] = []
+    titled_lower, continued, current = False, False, None
     for index, line in enumerate(lines):
         if "(" in line.partition("#")[0] and not _LOWER_TITLE.search(line) and not _UPPER_TITLE.search(line):
             continue
@@ -89,10 +89,11 @@ def add_tables(text: str, records: Records, *, lower: bool | None = None) -> lis
             atoms, arc = _torsion(current, found[6]), (float(found[7]), float(found[8]))
             if atoms is None:
                 records.unused[f"{found[6]} angle restraints"] += 1
-            elif found[9] and angles and angles[-1][1] == atoms:
-                angles[-1][2].append(arc)
+            elif continued:
+                angles[-1][1].append((atoms, arc))
             else:
-                angles.append((where, atoms, [arc]))
+                angles.append((where, [(atoms, arc)]))
+            continued = bool(found[9]) and atoms is not None
         elif _COUPLING.fullmatch(words):
             records.unused["J couplings"] += 1
         elif _SHIFT.fullmatch(words):
@@ -108,8 +109,8 @@ def add_tables(text: str, records: Records, *, lower: bool | None = None) -> lis
     for (where, alternatives, limit, _), is_lower in zip(limits, are_lower, strict=True):
         bounds = (limit, math.inf) if is_lower else (0.0, limit)
         records.add_distance(Distance(where, tuple(alternatives), *bounds))
-    for where, atoms, arcs in angles:
-        records.add_dihedral(where, atoms, arcs)
+    for where, choices in angles:
+        records.add_dihedral(where, [atoms for atoms, _ in choices], [arc for _, arc in choices])
     return lines
 
 
@@ -127,13 +128,10 @@ def _find_lower_limits(
     for pair, (_, _, limit, _) in zip(pairs, limits, strict=True):
         largest[pair] = max(limit, largest.get(pair, 0.0))
     protons = [all(label.name.lstrip("123")[0] in "HQM" for (label,) in pair) for pair in pairs]
-    noes = [limit for (_, _, limit, _), is_noe in zip(limits, protons, strict=True) if is_noe]
-    if len(noes) > 1 and max(noes) <= _CONTACT:
-        return [True] * len(limits)
     bonds = [any(label.name[0] in "OS" for (label,) in pair) for pair in pairs]
     return [
-        titled or (limit < largest[pair] and (is_bond or limit <= _CONTACT))
-        for (_, _, limit, titled), pair, is_bond in zip(limits, pairs, bonds, strict=True)
+        titled or (is_noe and limit < _CONTACT) or (limit < largest[pair] and (is_bond or limit <= _CONTACT))
+        for (_, _, limit, titled), pair, is_noe, is_bond in zip(limits, pairs, protons, bonds, strict=True)
     ]
 
 

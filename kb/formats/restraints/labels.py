@@ -2,21 +2,19 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from kb.formats.restraints.names import find_dialect, resolve, standard_name
+from kb.formats.restraints.names import equivalent_protons, find_dialect, resolve, standard_name
 from kb.formats.restraints.numbering import Group, Misfit, Numbering
-from kb.formats.restraints.records import Label, Records, Residue, Selection
+from kb.formats.restraints.records import Key, Label, Records, Residue, Selection
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import AMINO_ACIDS, OTHER
 from kb.structure.geometry import dihedral
 
 _PROBES = 300
 """Restraints of each sort that judge how well a numbering fits the coordinates."""
-
-Key = tuple[str, int, str]
-"""Chain name, number and insertion code in the file."""
 
 
 class UnmatchedError(ValueError):
@@ -38,6 +36,11 @@ class AtomIndex:
         ]
         self.templates = list(known)
         self.first_atom = bounds[:-1]
+        alone = (np.diff(bounds) == 1) & ~structure.is_amino_acid
+        self.ions: dict[str, list[int]] = defaultdict(list)
+        for atom in np.array(self.first_atom)[alone].tolist():
+            if (symbol := _element_of(atoms[atom])) not in ("O", "OW", "OH"):
+                self.ions[symbol].append(atom)
 
     def name(self, residue: int) -> str:
         return self.templates[self.kinds[residue]][0]
@@ -45,6 +48,16 @@ class AtomIndex:
     def find(self, residue: int, name: str, dialect: str) -> list[int]:
         first = self.first_atom[residue]
         return [first + position for position in resolve(name, *self.templates[self.kinds[residue]], dialect)]
+
+    def with_equivalents(self, atom: int) -> list[int]:
+        residue = int(self.structure.residue[atom])
+        name = str(self.structure.atom_name[atom])
+        wildcard = equivalent_protons(self.name(residue), name)
+        return [atom] if wildcard == name else self.find(residue, wildcard, "IUPAC")
+
+
+def _element_of(ion: str) -> str:
+    return ion.rstrip("+-0123456789")
 
 
 @dataclass(frozen=True)
@@ -61,7 +74,7 @@ class LabelMap:
     """The numbering and the dialect of one file."""
 
     def __init__(self, records: Records, index: AtomIndex) -> None:
-        self._records, self._index = records, index
+        self._records, self.index = records, index
         selections = {
             side for restraint in records.distances for pair in restraint.alternatives for side in pair
         }
@@ -74,7 +87,7 @@ class LabelMap:
         """For a file without chain names, each residue's twin in every further identical chain."""
 
     def _make_groups(self) -> list[Group]:
-        templates = self._index.templates
+        templates = self.index.templates
         names: dict[Key, set[str]] = defaultdict(set)
         atoms: dict[Key, set[str]] = defaultdict(set)
         records = self._records
@@ -85,10 +98,10 @@ class LabelMap:
         ]
         for residue in {*declared, *(label.residue for label in self._labels)}:
             if residue.number is not None:
-                names[residue.chain, residue.number, residue.insertion].add(standard_name(residue.name))
+                names[residue.key].add(standard_name(residue.name))
         for residue, name, step, _ in self._labels:
             if residue.number is not None and not step:
-                atoms[residue.chain, residue.number, residue.insertion].add(name)
+                atoms[residue.key].add(name)
         has_atom = {
             name: np.array([bool(resolve(name, *template)) for template in templates])
             for name in set().union(*atoms.values())
@@ -102,8 +115,17 @@ class LabelMap:
                 return (template_names == min(stated)) | modified
             return np.logical_and.reduce([anything, *(has_atom[name] for name in atoms[key])])
 
+        def is_ion(key: Key) -> bool:
+            """A lone CA is calcium only if its neighbours by number do not make it part of a chain."""
+            symbols = {_element_of(name) for name in atoms.get(key, ())}
+            if names[key] & set(AMINO_ACIDS) or len(symbols) != 1 or not symbols <= self.index.ions.keys():
+                return "ION" in names[key]
+            beside = [atoms.get((key[0], key[1] + step, ""), {"CA"}) for step in (-1, 1)]
+            return symbols != {"CA"} or (beside == [{"CA"}] * 2 and len(has_atom) > 4)
+
+        self._ion_keys = set(filter(is_ion, names))
         chains: dict[str, list[Key]] = defaultdict(list)
-        for key in sorted(names):
+        for key in sorted(names.keys() - self._ion_keys):
             chains[key[0]].append(key)
         return [
             Group(chain, [key[1:] for key in keys], np.array([fits(key) for key in keys]))
@@ -120,17 +142,15 @@ class LabelMap:
             for (number, insertion), residue in zip(group.ids, residues.tolist(), strict=True):
                 if residue >= 0:
                     self._residues[group.name, number, insertion] = residue
-            taken |= set(self._index.structure.chain[residues[residues >= 0]].tolist())
+            taken |= set(self.index.structure.chain[residues[residues >= 0]].tolist())
         if [group.name for group in self.groups] == [""] and len(taken) == 1:
             self.copies = self._find_copies(taken.pop())
-        placed = ((self._residues.get(label.residue[:3]), label.name) for label in self._labels)  # type: ignore[arg-type]
-        names = {
-            (self._index.name(residue), name) for residue, name in placed if residue is not None and name
-        }
+        placed = ((self._residues.get(label.residue.key), label.name) for label in self._labels)
+        names = {(self.index.name(residue), name) for residue, name in placed if residue is not None and name}
         self.dialect = find_dialect(names, cyana="CYANA" in self._records.format)
 
     def _find_copies(self, chain: str) -> list[dict[int, int]]:
-        structure = self._index.structure
+        structure = self.index.structure
         chains: dict[str, dict[tuple[str, int], int]] = defaultdict(dict)
         for residue in np.flatnonzero(structure.types != OTHER).tolist():
             chains[structure.chain[residue]][structure.residue_id(residue), structure.types[residue]] = (
@@ -140,8 +160,9 @@ class LabelMap:
         copies = [{own[key]: other[key] for key in own.keys() & other.keys()} for other in chains.values()]
         return [copy for copy in copies if len(copy) > 0.8 * len(own)]
 
+    @cached_property
     def placements(self) -> tuple[Placement, ...]:
-        structure = self._index.structure
+        structure = self.index.structure
         found = (
             Placement(chain, str(structure.chain[residue]), int(structure.number[residue]) - number)
             for copy in [{}, *self.copies]
@@ -153,7 +174,7 @@ class LabelMap:
     def contradictions(self) -> tuple[int, int]:
         """Of the placed residues whose names say something of their kind: those that do not fit, and all."""
         verdicts = [
-            not fits[self._index.kinds[self._residues[key]]]
+            not fits[self.index.kinds[self._residues[key]]]
             for group in self.groups
             for key, fits in zip(((group.name, *id_) for id_ in group.ids), group.fits, strict=True)
             if key in self._residues and 0 < fits.mean() < 0.8
@@ -163,19 +184,19 @@ class LabelMap:
     def _misfit(self, group: Group) -> Misfit:
         """A rough measure, from one atom of each selection, that is cheap for any number of placements."""
 
-        def measure(rows: np.ndarray) -> np.ndarray:
+        def measure(rows: np.ndarray) -> tuple[np.ndarray, int]:
             column = {(group.name, *id_): n for n, id_ in enumerate(group.ids)}
-            xyz = np.vstack([self._index.structure.xyz, np.full(3, np.nan)])
+            xyz = np.vstack([self.index.structure.xyz, np.full(3, np.nan)])
             tables: dict[str, np.ndarray] = {}
 
             def position(selection: Selection) -> np.ndarray:
                 label = selection[0] if selection else None
-                if label is None or label.residue[:3] not in column:
+                if label is None or label.residue.key not in column:
                     return np.full((len(rows), 3), np.nan)
                 if label.name not in tables:
-                    found = (self._index.find(r, label.name, "IUPAC") for r in range(len(self._index.kinds)))
+                    found = (self.index.find(r, label.name, "IUPAC") for r in range(len(self.index.kinds)))
                     tables[label.name] = np.array([*(atoms[0] if atoms else -1 for atoms in found), -1])
-                residues = rows[:, column[label.residue[:3]]]  # type: ignore[index]
+                residues = rows[:, column[label.residue.key]]
                 return xyz[tables[label.name][np.where(residues < 0, -1, residues + label.step)]]
 
             plain = [restraint for restraint in self._records.distances if len(restraint.alternatives) == 1]
@@ -191,7 +212,8 @@ class LabelMap:
                 )
             table = np.array(excess).reshape(-1, len(rows))
             judged = np.isfinite(table).sum(axis=0)
-            return np.where(judged >= 6, (table > 0).sum(axis=0) / np.maximum(judged, 1), np.nan)
+            shares = np.where(2 * judged > judged.max(), (table > 0).sum(axis=0) / np.maximum(judged, 1), 1)
+            return shares * judged.max(), int(judged.max())
 
         return measure
 
@@ -203,69 +225,78 @@ class LabelMap:
         return found[0]
 
     def _candidates(self, residue: Residue) -> list[int]:
-        structure, name = self._index.structure, standard_name(residue.name)
-        if (index := self._residues.get(residue[:3])) is not None:  # type: ignore[arg-type]
-            actual = self._index.name(index)
-            if name in ("", actual) or actual not in AMINO_ACIDS:
-                return [index]
-            if name in AMINO_ACIDS or name not in structure.residue_name:
-                if name not in AMINO_ACIDS:
-                    return [index]  # a variant with a name of its own; its atoms must still match
-                raise UnmatchedError(f"{residue} is {structure.residue_label(index)} in the structure")
+        structure, name = self.index.structure, standard_name(residue.name)
         if residue.number is None:
-            in_chain = {chain for chain, offset in self._chains_of(residue.chain)} or set(structure.chain)
-            chosen = np.isin(structure.chain, list(in_chain))
-            found = [r for r in np.flatnonzero(chosen).tolist() if name in ("", self._index.name(r))]
-        else:
-            found = self._ligands(residue, name)
+            chains = {place.chain for place in self.placements if place.file_chain == residue.chain}
+            chosen = np.isin(structure.chain, list(chains or {residue.chain})) | (not residue.chain)
+            found = [r for r in np.flatnonzero(chosen).tolist() if name in ("", self.index.name(r))]
+        elif (index := self._residues.get(residue.key)) is None:
+            found = self._ligands(residue, residue.number, name)
+        elif name in ("", self.index.name(index)):
+            found = [index]
+        elif name in AMINO_ACIDS and self.index.name(index) in AMINO_ACIDS:
+            raise UnmatchedError(f"{residue} is {structure.residue_label(index)} in the structure")
+        else:  # a ligand with a residue's number, or a variant with a name of its own
+            found = self._ligands(residue, residue.number, name) or [index]
         if not found:
             raise UnmatchedError(f"the structure has no residue {residue}")
         return found
 
-    def _chains_of(self, name: str) -> set[tuple[str, int]]:
-        return {
-            (place.chain, place.offset) for place in self.placements() if name and place.file_chain == name
-        }
-
-    def _ligands(self, residue: Residue, name: str) -> list[int]:
-        """A ligand is found by its number, with or without the chain's offset, or by a name that is unique."""
-        structure = self._index.structure
+    def _ligands(self, residue: Residue, number: int, name: str) -> list[int]:
+        """A ligand is found by its number, with or without the chain's offset, or by a unique name."""
+        structure = self.index.structure
         ligands = ~structure.is_amino_acid & ((structure.residue_name == name) | (not name))
         if not ligands.any():
             return []
-        offsets = [0, *(place.offset for place in self.placements() if place.file_chain == residue.chain)]
-        numbered = ligands & np.isin(structure.number - residue.number, offsets)
+        offsets = [0, *(place.offset for place in self.placements if place.file_chain == residue.chain)]
+        numbered = ligands & np.isin(structure.number - number, offsets)
         for chosen in (numbered & (structure.chain == residue.chain), numbered, ligands & bool(name)):
             if chosen.sum() == 1:
                 return np.flatnonzero(chosen).tolist()
         return []
 
     def atoms(self, label: Label, copy: int = 0) -> list[int]:
-        """The atoms of a label, in the chain that it was placed on or in a copy; empty for an unknown name."""
-        structure, found = self._index.structure, []
-        for residue in self._candidates(label.residue):
-            if copy and structure.types[residue] != OTHER:
-                if residue not in self.copies[copy - 1]:
-                    raise UnmatchedError(f"a copy of the chain has no residue {label.residue}")
-                residue = self.copies[copy - 1][residue]
-            if label.step and not structure.linked[min(residue, residue + label.step)]:
-                side = "before" if label.step < 0 else "after"
-                raise UnmatchedError(f"no residue is bonded {side} {structure.residue_label(residue)}")
-            residue += label.step
-            unwanted = {
-                atom for name in label.without for atom in self._index.find(residue, name, self.dialect)
-            }
-            found += [
-                atom for atom in self._index.find(residue, label.name, self.dialect) if atom not in unwanted
-            ]
-        return found
+        """The atoms of a label, in the chain it was placed on or in a copy; empty for an unknown name."""
+        try:
+            residues = self._candidates(label.residue)
+        except UnmatchedError:
+            if label.residue.key in self._ion_keys and (ions := self._ions(label)):
+                return ions
+            raise
+        found = []
+        for own in residues:
+            residue = self._shifted(own, label, copy)
+            unwanted = {atom for name in label.without for atom in self._find(residue, name)}
+            found += [atom for atom in self._find(residue, label.name) if atom not in unwanted]
+        return found or self._ions(label)
+
+    def _find(self, residue: int, name: str) -> list[int]:
+        return self.index.find(residue, name, self.dialect)
+
+    def _shifted(self, residue: int, label: Label, copy: int) -> int:
+        structure = self.index.structure
+        if copy and structure.types[residue] != OTHER:
+            if residue not in self.copies[copy - 1]:
+                raise UnmatchedError(f"a copy of the chain has no residue {label.residue}")
+            residue = self.copies[copy - 1][residue]
+        if label.step and not structure.linked[min(residue, residue + label.step)]:
+            side = "before" if label.step < 0 else "after"
+            raise UnmatchedError(f"no residue is bonded {side} {structure.residue_label(residue)}")
+        return residue + label.step
+
+    def _ions(self, label: Label) -> list[int]:
+        """Ions are often renumbered. All those of the element stand in, and the sum picks the nearest."""
+        ions = self.index.ions
+        if label.residue.name == "ION" and len(ions) == 1:
+            return next(iter(ions.values()))
+        return ions.get(_element_of(label.name), [])
 
     def missing(self, label: Label) -> UnmatchedError:
-        residues = self._candidates(label.residue)
-        place = self._index.structure.residue_label(residues[0] + label.step) if len(residues) == 1 else "it"
-        return UnmatchedError(f"{'the structure' if place == 'it' else place} has no atom {label.name}")
+        structure, (first, *others) = self.index.structure, self._candidates(label.residue)
+        place = "the structure" if others else structure.residue_label(first + label.step)
+        return UnmatchedError(f"{place} has no atom {label.name}")
 
     def spans_branches(self, label: Label) -> bool:
         """Does a pseudoatom stand for protons on more than one heavy atom, as in a ring?"""
-        in_ring = self._index.name(self.residue(label.residue)) in ("PHE", "TYR") and label.name[1:] != "B"
+        in_ring = self.index.name(self.residue(label.residue)) in ("PHE", "TYR") and label.name[1:] != "B"
         return in_ring or len(self.atoms(label)) > 3

@@ -14,6 +14,7 @@ from kb.formats.restraints.names import is_pseudoatom
 from kb.formats.restraints.numbering import Numbering, Offsets
 from kb.formats.restraints.records import Dihedral, Distance, Records, Selection
 from kb.structure.atoms import Structure
+from kb.structure.chemistry import CA
 from kb.structure.restraints import DihedralRestraints, DistanceRestraints
 
 MAX_PAIRS = 10_000
@@ -22,6 +23,8 @@ MAX_TOTAL_PAIRS = 10_000_000
 
 NOE, HYDROGEN_BOND, DISULFIDE = "NOE", "hydrogen bond", "disulfide"
 
+_CONTACT = 2.0
+"""A lower limit up to this (angstrom) says only that the atoms do not overlap."""
 _GROUP_RADIUS = {2: 0.89, 3: 1.03}
 """By number of protons, their distance from the pseudoatom; rings and isopropyl groups are wider."""
 _WIDE_GROUP_RADIUS = 2.5
@@ -107,7 +110,7 @@ def match_restraints(
 class _FileMatcher:
     def __init__(self, name: str, records: Records, labels: LabelMap, found: _Found) -> None:
         self._name, self._records, self._labels, self._found = name, records, labels, found
-        self._select = cache(self._atoms)
+        self._select, self._select_equivalents = cache(self._atoms), cache(self._equivalent_atoms)
 
     def run(self) -> FileSummary:
         records, found = self._records, self._found
@@ -115,8 +118,9 @@ class _FileMatcher:
         found.unmatched += [
             Unmatched(f"{self._name}, {where}", reason) for where, reason in records.unreadable
         ]
+        stated: list[Distance | Dihedral] = [*records.distances, *records.dihedrals]
         for copy in range(len(self._labels.copies) + 1):
-            for restraint in chain(records.distances, records.dihedrals):
+            for restraint in stated:
                 source = f"{self._name}, {restraint.where}"
                 try:
                     if isinstance(restraint, Distance):
@@ -130,7 +134,7 @@ class _FileMatcher:
         self._add_declarations()
         labels, unmatched = self._labels, len(found.unmatched) - before[2]
         counts = distance, dihedral, unmatched, dict(records.unused)
-        return FileSummary(self._name, records.format, labels.dialect, labels.placements(), *counts)
+        return FileSummary(self._name, records.format, labels.dialect, labels.placements, *counts)
 
     def _check(self, matched: int, unmatched: list[Unmatched]) -> None:
         wrong, telling = self._labels.contradictions()
@@ -153,6 +157,10 @@ class _FileMatcher:
     def _atoms(self, selection: Selection, copy: int) -> list[int]:
         return [atom for label in selection for atom in self._labels.atoms(label, copy)]
 
+    def _equivalent_atoms(self, selection: Selection, copy: int) -> list[int]:
+        atoms = self._select(selection, copy)
+        return list({other for atom in atoms for other in self._labels.index.with_equivalents(atom)})
+
     def _no_atoms(self, selections: Sequence[Selection], copy: int) -> UnmatchedError:
         for selection in selections:
             if not self._select(selection, copy):
@@ -165,11 +173,13 @@ class _FileMatcher:
 
     def _add_distance(self, restraint: Distance, source: str, copy: int) -> None:
         _, alternatives, lower, upper = restraint
+        # An NOE cannot tell equivalent protons apart; a real lower limit is meant for the atom that it names.
+        select = self._select_equivalents if lower <= _CONTACT and upper < math.inf else self._select
         pairs: set[tuple[int, int]] = set()
         for one, other in alternatives:
-            first, second = self._select(one, copy), self._select(other, copy)
+            first, second = select(one, copy), select(other, copy)
             if copies := len(self._labels.copies):  # the partner may be in any of the identical chains
-                second = [atom for n in range(copies + 1) for atom in self._select(other, n)]
+                second = [atom for n in range(copies + 1) for atom in select(other, n)]
             if len(pairs) + len(first) * len(second) > MAX_PAIRS:
                 raise InputError(f"{source}: more than the limit of {MAX_PAIRS:,} atom pairs in a restraint")
             pairs.update([(a, b) if a < b else (b, a) for a in first for b in second if a != b])
@@ -252,7 +262,7 @@ def _as_arrays(found: _Found, summaries: list[FileSummary], structure: Structure
         cis_peptides=tuple(sorted(found.cis_peptides | _restrained_cis(dihedrals, structure))),
         unmatched=tuple(found.unmatched),
         files=tuple(summaries),
-        warnings=tuple(_warnings(summaries, found.unmatched)),
+        warnings=(*_warnings(summaries, found.unmatched), *_misfits(distances, found, structure)),
     )
 
 
@@ -292,3 +302,19 @@ def _warnings(summaries: list[FileSummary], unmatched: list[Unmatched]) -> list[
     if len(unmatched) > 10:
         lines.append(f"{len(unmatched) - 10:,} more restraints are unmatched; kb validate --json lists all")
     return lines
+
+
+def _misfits(distances: DistanceRestraints, found: _Found, structure: Structure) -> list[str]:
+    """Names can agree and the file still be wrong: shifted by its converter, or lower limits unmarked."""
+    ca = structure.positions(CA)
+    ca = ca[np.isfinite(ca[:, 0])]
+    # A folded protein's radius of gyration is close to 2.2 N^0.38; an extended chain says nothing.
+    if not len(ca) or np.sqrt(ca.var(axis=0).sum()) > 4 * len(ca) ** 0.38:
+        return []
+    far = np.flatnonzero(distances.violations(structure.xyz) > 3.0)
+    if len(far) < max(20, 0.2 * len(distances)):
+        return []
+    return [
+        f"{len(far):,} of {len(distances):,} distance restraints are violated by more than 3 A, from "
+        f"{found.distance_sources[far[0]]} on; check their numbering, and that they are upper limits"
+    ]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from kb.structure.chemistry import AMINO_ACIDS, LETTERS, RESIDUE_ALIASES
+from kb.structure.chemistry import AMINO_ACIDS, RESIDUE_ALIASES
 
 _WILDCARDS = {"*": ".*", "%": ".", "#": r"\d*", "+": r"\d", "x": r"\d", "y": r"\d"}
 _ALIASES = {
@@ -20,7 +20,7 @@ _ALIASES = {
     "O''": ("OXT",),
     "O2": ("OXT",),
 }
-_RESIDUE_ALIASES = {
+_RESIDUE_ALIASES: dict[str, dict[str, tuple[str, ...]]] = {
     "ILE": {"CD": ("CD1",), "HD2": ("HD12",), "HD3": ("HD13",), "QD": ("HD1#",), "MG": ("HG2#",)},
     "SER": {"HG1": ("HG",)},
     "CYS": {"HG1": ("HG",)},
@@ -29,15 +29,24 @@ _RESIDUE_ALIASES = {
     "PHE": {"QR": ("HD#", "HE#", "HZ")},
     "TYR": {"QR": ("HD#", "HE#")},
 }
+_ROTORS = {
+    "ALA": ("HB",),
+    "ILE": ("HG2", "HD1"),
+    "LEU": ("HD1", "HD2"),
+    "LYS": ("HZ",),
+    "MET": ("HE",),
+    "PHE": ("HD", "HE"),
+    "THR": ("HG2",),
+    "TYR": ("HD", "HE"),
+    "VAL": ("HG1", "HG2"),
+}
 _MAX_NAME = 8
 
 
 @cache
 def standard_name(name: str) -> str:
-    """The amino acid behind a name such as `HIS+`, `CYSS`, `cPRO` or `K`; other names are unchanged."""
+    """The amino acid behind a name such as `HIS+`, `CYSS` or `cPRO`; other names are unchanged."""
     bare = name.rstrip("+-")
-    if len(bare) == 1 and bare in LETTERS[:-1]:
-        return AMINO_ACIDS[LETTERS.index(bare)]
     for candidate in (bare, bare.removeprefix("C"), bare.removeprefix("N")):
         if candidate in AMINO_ACIDS or candidate in RESIDUE_ALIASES:
             return RESIDUE_ALIASES.get(candidate, candidate)
@@ -102,7 +111,14 @@ def _readings(name: str, residue: str, atoms: tuple[str, ...]) -> Iterable[tuple
         yield (f"{name[:-1]}3",)
     elif name.startswith("H") and len(name) > 1:
         yield (f"{name}+#",)  # the protons of a group, named by their common stem
+        if name[-1] in "*#":
+            yield from _readings(name[:-1], residue, atoms)
 
 
 def _is_methylene(stem: str, atoms: tuple[str, ...]) -> bool:
     return f"{stem}2" in atoms and f"{stem}3" in atoms and f"{stem}1" not in atoms
+
+
+def equivalent_protons(residue: str, name: str) -> str:
+    """The wildcard for a proton and those that it trades places with in a methyl group or a flipping ring."""
+    return f"{name[:-1]}+" if name[-1:] in ("1", "2", "3") and name[:-1] in _ROTORS.get(residue, ()) else name

@@ -16,7 +16,7 @@ def is_nef(text: str) -> bool:
 
 def read_nef(text: str) -> Records:
     records = Records("NEF", centroids=True)
-    frames = list(read_frames(text))
+    frames = read_frames(text, records)
     # PDBStat writes the stereospecific names of the files that it converts as x and y, in a fixed order.
     ordered = any(frame.tags.get("program_name", "").lower() == "pdbstat" for frame in frames)
     for frame in frames:
@@ -65,5 +65,6 @@ def _atom_name(name: str, residue: str, ordered: bool) -> str:
     stem, partner, rest = found.groups()
     if not ordered:
         return stem + partner.lower() + rest
-    branched = rest or stem[0] != "H" or residue in ("PHE", "TYR") and stem != "HB" or stem in ("HD2", "HE2")
+    in_ring = residue in ("PHE", "TYR") and stem != "HB"
+    branched = rest or in_ring or stem[0] != "H" or stem in ("HD2", "HE2", "HH1", "HH2")
     return stem + ("12" if branched else "23")[partner == "Y"] + rest

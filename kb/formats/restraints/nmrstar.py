@@ -21,7 +21,7 @@ def is_nmrstar(text: str) -> bool:
 
 def read_nmrstar(text: str) -> Records:
     records = Records("NMR-STAR")
-    frames = list(read_frames(text))
+    frames = read_frames(text, records)
     chains = _read_sequence(frames, records)
     for frame in frames:
         for category, table in frame.tables.items():

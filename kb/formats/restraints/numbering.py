@@ -22,8 +22,8 @@ _MARGIN = 8.0
 _MOST_CANDIDATES = 2000
 
 Offsets = int | Mapping[str, int] | None
-Misfit = Callable[[np.ndarray], np.ndarray]
-"""For rows of residue indices, the share of restraints that each violates; NaN if there are too few."""
+Misfit = Callable[[np.ndarray], tuple[np.ndarray, int]]
+"""For rows of residue indices, how many restraints each violates, and out of how many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +136,7 @@ class Numbering:
                 if lane.chain not in used and (lane.chain is not None or not used)
             ]
 
-            def misfit_of_rest(rows: np.ndarray, left: np.ndarray = left) -> np.ndarray:
+            def misfit_of_rest(rows: np.ndarray, left: np.ndarray = left) -> tuple[np.ndarray, int]:
                 whole = np.tile(placed, (len(rows), 1))
                 whole[:, left] = rows
                 return misfit(whole)
@@ -167,10 +167,13 @@ class Numbering:
         precedent = next((c for c in candidates if c.pieces == self._precedent(group)), None)
         as_numbered = next((c for c in candidates if c.as_numbered), None)
         usual = min(filter(None, (precedent, as_numbered)), key=lambda c: c.faults, default=None)
-        violated = misfit(np.array([candidate.residues for candidate in candidates]))
+        violated, judged = misfit(np.array([candidate.residues for candidate in candidates]))
         order = np.argsort(violated)
         best, rival = violated[order[0]], violated[candidates.index(usual) if usual else order[1]]
-        if best <= 0.15 and rival >= (best + 0.25 if usual else 2 * best + 0.05):
+        # It takes more to overrule the usual numbering, which may be that of a poor model.
+        if best <= 0.15 * judged and rival >= best + max(0.25 * judged, 6):
+            return candidates[order[0]]
+        if not usual and best <= 0.35 * judged and rival >= 1.5 * best + 3:
             return candidates[order[0]]
         if usual:
             return usual

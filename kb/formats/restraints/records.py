@@ -1,10 +1,14 @@
 """Restraints as a file states them, before their labels are matched to a structure."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 MAX_RESIDUE_NUMBER = 99_999
+
+Key = tuple[str, int, str]
+"""A residue's chain name, number and insertion code in the file."""
 
 
 class Residue(NamedTuple):
@@ -14,6 +18,10 @@ class Residue(NamedTuple):
     number: int | None
     insertion: str = ""
     name: str = ""
+
+    @property
+    def key(self) -> Key:
+        return self.chain, MAX_RESIDUE_NUMBER + 1 if self.number is None else self.number, self.insertion
 
     def __str__(self) -> str:
         number = "" if self.number is None else f"{self.number}{self.insertion}"
@@ -80,8 +88,13 @@ class Records:
         else:
             self.distances.append(restraint)
 
-    def add_dihedral(self, where: str, atoms: tuple[Selection, ...], arcs: list[tuple[float, float]]) -> None:
-        """Alternative arcs are joined into the shortest that holds them all."""
+    def add_dihedral(
+        self, where: str, atoms: Sequence[tuple[Selection, ...]], arcs: list[tuple[float, float]]
+    ) -> None:
+        """Alternative arcs of one torsion are joined into the shortest that holds them all."""
+        if len(set(atoms)) > 1:
+            self.unused["restraints on one of several dihedrals"] += 1
+            return
         if not all(abs(angle) < 1e4 for arc in arcs for angle in arc):
             self.unreadable.append((where, "the limits are not angles in degrees"))
             return
@@ -89,4 +102,4 @@ class Records:
         width, start = min(
             (max((low - start) % 360 + width for low, width in widths), start) for start, _ in widths
         )
-        self.dihedrals.append(Dihedral(where, atoms, start, start + width))
+        self.dihedrals.append(Dihedral(where, atoms[0], start, start + width))

@@ -4,12 +4,18 @@ import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from kb.errors import InputError
 from kb.formats.restraints.records import Distance, Label, Records, Residue
 
 _NULL = frozenset([".", "?", "", None])
+_FRAME_START = re.compile(r"\n[ \t]*+save_\S")
+_FRAME_END = re.compile(r"\n[ \t]*+save_(?!\S)")
+_NEEDED = re.compile(
+    r"(?:distance_re|dihedral_re|dist_con|angle_con)straint|nef_sequence|_Entity", re.IGNORECASE
+)
 _RESIDUE_ID = re.compile(r"([-+]?\d{1,5})\.?([A-Za-z]?)")
 
 
@@ -36,23 +42,31 @@ class Frame(NamedTuple):
     """By lower-case category, without its leading underscore."""
 
 
-def read_frames(text: str) -> Iterator[Frame]:
+def read_frames(text: str, records: Records) -> list[Frame]:
+    """The save frames of a file. A broken one is passed over if it holds nothing that is used."""
     import pynmrstar
 
     logging.getLogger("pynmrstar").setLevel(logging.ERROR)
-    # Deposited files hold bare save frames too. Empty lines in place of a preamble keep the line numbers.
-    start = re.search(r"^[ \t]*(data_|save_)", text, re.MULTILINE | re.IGNORECASE)
-    if start is None:
-        raise InputError("not a whole STAR file: it has no data_ block")
-    preamble = "\n" * text.count("\n", 0, start.start()) + ("" if start[1].lower() == "data_" else "data_1 ")
-    try:
-        entry = pynmrstar.Entry.from_string(preamble + text[start.start() :])
-    except (ValueError, KeyError, IndexError) as error:
-        raise InputError(f"not readable as STAR: {' '.join(str(error).split())[:300]}") from None
-    for frame in entry:
+    text = "\n" + text
+    frames, starts = [], [found.start() for found in _FRAME_START.finditer(text)]
+    for start, end in pairwise([*starts, len(text)]):
+        part = text[start:end]
+        closing = _FRAME_END.search(part)
+        try:
+            frame = pynmrstar.Saveframe.from_string(part[: closing.end()] + "\n" if closing else part)
+        except (ValueError, KeyError, IndexError) as error:
+            if _NEEDED.search(part) or not closing:
+                line, reason = text.count("\n", 0, start) + 1, " ".join(str(error).split())
+                reason = re.sub(r" Error detected on line \d+\.?", "", reason)[:250]
+                raise InputError(f"the save frame at line {line} is not valid STAR: {reason}") from None
+            records.unused["unreadable save frames without restraints"] += 1
+            continue
         tags = {tag.lower(): value for tag, value in frame.tags if value not in _NULL}
         tables = {loop.category.lower()[1:]: Table(loop) for loop in frame.loops if loop.category}
-        yield Frame(frame.name, tags, tables)
+        frames.append(Frame(frame.name, tags, tables))
+    if not starts:
+        raise InputError("no save frames; give the whole NEF or NMR-STAR file")
+    return frames
 
 
 def residues(chains: list[str], numbers: list[str], names: list[str]) -> list[Residue]:
@@ -99,10 +113,8 @@ def add_restraints(name: str, rows: Rows, records: Records, *, two_sided: bool =
             records.unused["restraints of weight 0 or without limits"] += 1
         elif is_distance:
             records.add_distance(Distance(where, atoms, arcs[0][0], max([high for _, high in arcs])))
-        elif len(atoms) > 1:
-            records.unused["dihedral restraints with alternative atoms"] += 1
         else:
-            records.add_dihedral(where, atoms[0], arcs)
+            records.add_dihedral(where, atoms, arcs)
 
 
 def _groups(rows: Rows) -> Iterator[tuple[str, list[int]]]:
