@@ -33,10 +33,13 @@ def read_bytes(path: PathLike, *, limit: int = MAX_BYTES) -> bytes:
     return b"".join(blocks)
 
 
-def read_text(path: PathLike, *, limit: int = MAX_BYTES) -> str:
-    """A UTF-8 file's content, decompressed if it is gzipped."""
+def read_text(path: PathLike, *, limit: int = MAX_BYTES, lenient: bool = False) -> str:
+    """A UTF-8 file's content, decompressed if it is gzipped.
+
+    `lenient` replaces other bytes, which suits formats whose syntax is ASCII but whose comments may not be.
+    """
     try:
-        return read_bytes(path, limit=limit).decode("utf-8-sig")
+        return read_bytes(path, limit=limit).decode("utf-8-sig", "replace" if lenient else "strict")
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from None
 

@@ -34,6 +34,14 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(plain(value)))
 
 
+def print_result(value: Any, as_json: bool, prefix: str = "") -> None:
+    """A result that describes itself in one line."""
+    if as_json:
+        print_json(value)
+    else:
+        click.echo(f"{prefix} {value}".lstrip())
+
+
 def _cell(value: Any) -> str:
     if value is None:
         return "-"

@@ -1,7 +1,7 @@
 """PDB and mmCIF coordinate files, through gemmi."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gemmi
 import numpy as np
@@ -14,6 +14,7 @@ from kb.structure.chemistry import OTHER
 _FIRST_ATOM = re.compile(rb"^(?:ATOM  |HETATM).*", re.MULTILINE)
 _LINE_NUMBER_IN_LAST_COLUMNS = re.compile(rb".{72}\d\w{3}.{3}\d")
 _BAD_COORDINATES = re.compile(rb"\n(?:ATOM  |HETATM).{24}(?![-+. \d]{24})")
+_TAB_AFTER_COORDINATES = re.compile(rb"^((?:ATOM  |HETATM)[^\t\n]{48,})\t.*", re.MULTILINE)
 _MMCIF_START = re.compile(rb"(?:\s|#[^\n]*+)*+data_", re.IGNORECASE)
 _METHOD = re.compile(rb"^EXPDTA {2}.{2}(.{1,62})", re.MULTILINE)
 _RESOLUTION = re.compile(rb"^REMARK   2 RESOLUTION\. *(\d+\.?\d*)", re.MULTILINE)
@@ -93,6 +94,8 @@ def read_models(path: PathLike) -> list[Structure]:
 def _parse_pdb(data: bytes) -> tuple[gemmi.Structure, Header]:
     if b"\n" not in data[:1000]:
         data = data.replace(b"\r", b"\n")
+    if b"\t" in data:
+        data = _TAB_AFTER_COORDINATES.sub(rb"\1", data)
     first_atom = _FIRST_ATOM.search(data)
     legacy = first_atom and _LINE_NUMBER_IN_LAST_COLUMNS.match(first_atom[0])
     parsed = gemmi.read_pdb_string(data, max_line_length=72 if legacy else 0)
@@ -191,10 +194,21 @@ def _structure(
         b_factor=flat.b_iso[rows][atoms].astype(float),
         xyz=flat.pos[rows][atoms],
     )
+    if not observed_only:
+        structure = _with_amino_acid_elements(structure)
     return _in_chain_order(structure, flat.het_flags[rows][heads] == ord("H"))
 
 
 _ELEMENTS = np.array([gemmi.Element(number).name.upper() for number in range(119)] + ["H"])  # the last is D
+
+
+def _with_amino_acid_elements(structure: Structure) -> Structure:
+    """Without an element column, a left-justified CA or HG would pass for calcium or mercury."""
+    letters = np.char.lstrip(structure.atom_name, "0123456789").astype("U1")
+    known = (structure.types[structure.residue] != OTHER) & np.isin(letters, list("HCNOS"))
+    return replace(
+        structure, element=np.where(known & (structure.atom_name != "SE"), letters, structure.element)
+    )
 
 
 def _best_conformer(

@@ -1,0 +1,140 @@
+"""The query layer."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from kb.errors import StoreError
+from kb.files import PathLike
+from kb.statistics.bounds import TEMPERATURE
+from kb.statistics.distance_type import DistanceType
+from kb.statistics.distances import DistanceStatistics
+from kb.statistics.distribution import Distribution, Observations, describe
+from kb.statistics.status import Status
+from kb.store.location import BUNDLED, DEFAULT_SET, checked_set_name, named_database, own_database
+from kb.store.snapshot import Snapshot
+from kb.structure.chemistry import LETTERS
+
+if TYPE_CHECKING:
+    from kb.statistics.contacts import ChainContacts
+    from kb.store.stored_set import StoredSet
+    from kb.structure.chain import Chain
+
+MIN_RESIDUES = 20_000
+
+
+class KnowledgeBase:
+    """The statistics of one set. It follows the set as loaders change it, and threads may share it.
+
+    `db` is a PostgreSQL URL, an SQLite file or `"bundled"`. It defaults to `$KB_DATABASE_URL`, then to the
+    user's own file once that holds something, then to the bundled snapshot.
+
+    >>> with KnowledgeBase("bundled") as knowledge:
+    ...     round(knowledge.query("ALA:CA", "TRP:CA").mean, 1)
+    3.8
+    """
+
+    def __init__(
+        self, db: PathLike | None = None, set_name: str | None = None, *, allow_small: bool = False
+    ) -> None:
+        self._source = _open_source(named_database(db), checked_set_name(set_name))
+        self._distances = DistanceStatistics(self._source.read_rows)
+        self._allow_small = allow_small
+
+    def close(self) -> None:
+        self._source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def status(self) -> Status:
+        return self._source.read_rows(())[0]
+
+    def require_enough(self) -> None:
+        """Refuse a set that is too small to apply to a protein, unless `allow_small` was given."""
+        if not self._allow_small and (status := self.status()).residues < MIN_RESIDUES:
+            raise StoreError(
+                f"set {status.set_name!r} of {status.source} has {status.residues:,} residues, under the "
+                f"{MIN_RESIDUES:,} that reliable statistics need; use --db bundled, or --allow-small"
+            )
+
+    def query(
+        self,
+        first: str,
+        second: str,
+        *,
+        via: str | Sequence[str] | None = None,
+        separation: int | None = None,
+        secondary: str | None = None,
+        raw: bool = False,
+        k: float = 2.0,
+        temperature: float = TEMPERATURE,
+        weight: float = 1.0,
+    ) -> Distribution:
+        """The distance from atom `first` to atom `second`, such as `"ALA:CA"` and `"TRP:CB"`.
+
+        The residues are adjacent unless `via` or `separation` says otherwise, and `X` is any residue.
+        `secondary` is helix, strand or coil. `raw` gives the plain counts' statistics, unsmoothed.
+        """
+        kind = DistanceType.parse(first, second, via, separation, secondary)
+        seen = self._distances.observe(kind) if kind.is_tabulated else self._measure(kind)
+        return describe(kind, seen, raw=raw, k=k, temperature=temperature, weight=weight)
+
+    def distances(self) -> DistanceStatistics:
+        return self._distances
+
+    def tally(self, name: str) -> np.ndarray:
+        """A table that is summed over the representatives; `kb.statistics.tallies` lists them."""
+        return self._source.tally(name)
+
+    def chain_contacts(self, definition: str = "centroid") -> list["ChainContacts"]:
+        """Each representative's contacts, between pseudo-centroids or (`"cb"`) between CB atoms."""
+        return self._source.chain_contacts(definition)
+
+    def chains(self) -> Iterator[tuple[str, str, "Chain"]]:
+        """The id, chain name and atoms of each representative, by id."""
+        with self._stored("this").reading() as reader:
+            yield from reader.chains()
+
+    def _measure(self, kind: DistanceType) -> Observations:
+        from kb.statistics.on_demand import observe
+
+        stored = self._stored(f"{kind} is not tabulated and")
+        pattern = f"{LETTERS[kind.first]}{'X' * len(kind.via)}{LETTERS[kind.last]}".replace("X", "_")
+        with stored.reading() as reader:
+            return observe(kind, (chain for _, _, chain in reader.chains(pattern)), reader.status)
+
+    def _stored(self, what: str) -> "StoredSet":
+        if isinstance(self._source, Snapshot):
+            raise StoreError(
+                f"{what} needs stored chains, which the bundled snapshot lacks; load some with `kb ingest`"
+            )
+        return self._source
+
+
+def _open_source(db: str | None, set_name: str) -> "Snapshot | StoredSet":
+    if db == BUNDLED or (db is None and not _own_database_is_filled()):
+        if set_name != DEFAULT_SET:
+            raise StoreError(f"the bundled snapshot has no set {set_name!r}; load one with `kb ingest`")
+        return Snapshot()
+    from kb.store.database import Database
+    from kb.store.stored_set import StoredSet
+
+    return StoredSet(Database(db), set_name)
+
+
+def _own_database_is_filled() -> bool:
+    if not own_database().exists():
+        return False
+    from kb.store.database import Database
+    from kb.store.stored_set import filled_sets
+
+    with Database(own_database()) as database:
+        if database.revision() is None:
+            return False
+        with database.reading() as connection:
+            return bool(filled_sets(connection))

@@ -1,0 +1,174 @@
+"""From a file to the entries that meet a set's criteria."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from kb.errors import InputError
+from kb.formats.coordinates import CoordinateFile, Header
+from kb.store.packing import pack_chain
+from kb.structure.chain import Chain, protein_chains
+from loaders.identifiers import FileName, extended_id
+from loaders.index import Index, Listing
+
+MIN_IDENTITY = 0.4
+
+
+@dataclass(frozen=True)
+class Criteria:
+    max_resolution: float = 2.0
+    max_r_free: float | None = None
+    max_identity: float = 0.9
+
+    def __post_init__(self) -> None:
+        if not MIN_IDENTITY <= self.max_identity <= 1:
+            raise InputError(
+                f"the identity limit must be a fraction from {MIN_IDENTITY} to 1, not {self.max_identity}; "
+                "for a sparser set, load a PISCES list with --index and --only-listed"
+            )
+        if not self.max_resolution > 0 or not (self.max_r_free is None or 0 < self.max_r_free <= 1):
+            raise InputError("the resolution limit must be above 0, and the R-free limit from 0 to 1")
+
+
+@dataclass(frozen=True)
+class PackedChain:
+    name: str
+    sequence: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A whole entry, or (when `part` is not empty) one chain of it."""
+
+    pdb_id: str
+    part: str
+    method: str
+    resolution: float
+    r_free: float | None
+    revision: str | None
+    content_hash: str
+    source: str
+    fingerprint: str
+    chains: tuple[PackedChain, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+    fingerprint: str
+    listings: list[Listing]
+    criteria: Criteria
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A file's entries, or why it has none."""
+
+    file: str
+    entries: tuple[Entry, ...] = ()
+    reason: str = ""
+    failed: bool = False
+
+
+def plan_job(path: Path, index: Index | None, criteria: Criteria) -> Job:
+    """The fingerprint changes with the file's size and time, and with what the index says about it."""
+    listings = index.find(path, FileName.of(path).pdb_id) if index else []
+    status = path.stat()
+    described = repr((status.st_size, status.st_mtime_ns, listings))
+    return Job(path, hashlib.sha256(described.encode()).hexdigest()[:16], listings, criteria)
+
+
+def source_of(path: Path) -> str:
+    """A file's absolute name as text that a database can hold."""
+    return os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace")
+
+
+def read_entries(job: Job) -> Outcome:
+    try:
+        return _read(job)
+    except InputError as error:
+        return Outcome(
+            str(job.path), reason=str(error).removeprefix(str(job.path)).lstrip(":, "), failed=True
+        )
+
+
+def _read(job: Job) -> Outcome:
+    parsed = CoordinateFile(job.path)
+    structure = parsed.models(first_only=True, observed_only=True)[0]
+    header, listings = parsed.header, job.listings
+    method = header.method or next((row.method for row in listings if row.method), None)
+    resolution = header.resolution or next((row.resolution for row in listings if row.resolution), None)
+    r_free = header.r_free or next((row.r_free for row in listings if row.r_free), None)
+    if (
+        reason := "an obsolete entry"
+        if header.obsolete
+        else _objection(job.criteria, method, resolution, r_free)
+    ):
+        return Outcome(str(job.path), reason=reason)
+    assert method and resolution
+    chains = protein_chains(structure)
+    if not chains:
+        return Outcome(str(job.path), reason="no protein chain")
+    pdb_id, suffix = _identify(job, header)
+    listed = [name for row in listings for name in row.chains] if all(row.chains for row in listings) else []
+    if listed:
+        chains = _listed_chains(chains, listed)
+    packed = [PackedChain(name, chains[name].sequence, pack_chain(chains[name])) for name in sorted(chains)]
+    parts = {"": packed}
+    if listed or suffix:
+        parts = {f"{chain.name} {suffix}".strip(): [chain] for chain in packed}
+    facts = method, resolution, r_free, header.revision
+    source = source_of(job.path)
+    entries = (
+        Entry(pdb_id, part, *facts, _content_hash(own, facts), source, job.fingerprint, tuple(own))
+        for part, own in parts.items()
+    )
+    return Outcome(str(job.path), tuple(entries))
+
+
+def _objection(criteria: Criteria, method: str | None, resolution: float | None, r_free: float | None) -> str:
+    if method is None:
+        return "no experimental method in its header; --index can supply one"
+    if "X-RAY" not in method:
+        return f"not an X-ray structure ({method})"
+    if resolution is None:
+        return "no resolution in its header; --index can supply one"
+    if resolution > criteria.max_resolution:
+        return f"resolution {resolution:g} A is worse than {criteria.max_resolution:g} A"
+    if criteria.max_r_free is not None and r_free is None:
+        return "no R-free in its header; --index can supply one"
+    if criteria.max_r_free is not None and r_free is not None and r_free > criteria.max_r_free:
+        return f"R-free {r_free:g} is worse than {criteria.max_r_free:g}"
+    return ""
+
+
+def _identify(job: Job, header: Header) -> tuple[str, str]:
+    """The entry's id, and the end of the file's name if that marks it as a piece of the entry."""
+    name = FileName.of(job.path)
+    listed = next((row.pdb_id for row in job.listings if row.pdb_id), None)
+    archive_id = None if name.part else name.pdb_id
+    pdb_id = listed or archive_id or extended_id(header.entry_id) or name.pdb_id
+    local_name = os.fsencode(name.stem).decode(errors="backslashreplace")
+    return pdb_id or local_name, name.part if name.pdb_id == pdb_id else ""
+
+
+def _listed_chains(chains: dict[str, Chain], names: list[str]) -> dict[str, Chain]:
+    if list(chains) == [""] and len(names) == 1:
+        return {names[0]: chains[""]}
+    # Older lists give a blank chain as 0 or _, and people type chain names in either case.
+    spellings = [(name, name.upper(), "" if name in "0_" else name) for name in names]
+    found = [next((name for name in options if name in chains), None) for options in spellings]
+    if None in found:
+        raise InputError(
+            f"the index names chain {names[found.index(None)]}, but its protein chains are {', '.join(chains)}"
+        )
+    return {name: chain for name, chain in chains.items() if name in found}
+
+
+def _content_hash(chains: list[PackedChain], facts: tuple[object, ...]) -> str:
+    digest = hashlib.sha256(repr(facts).encode())
+    for chain in chains:
+        digest.update(chain.name.encode() + b"\0" + chain.data)
+    return digest.hexdigest()[:32]
