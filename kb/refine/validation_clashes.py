@@ -54,6 +54,11 @@ class ClashFinder:
         radius[donor | (hydrogen & bonded_to(flat_carbon))] = _POLAR_OR_AROMATIC_HYDROGEN
         radius[carbonyl], radius[aromatic] = _CARBONYL_CARBON, _AROMATIC_CARBON
         radius[degree == 0] = np.nan  # water without hydrogens, and ions
+        # A model is not to blame for atoms that it lacks, unless its own atoms say where they lie.
+        side_chain = np.isin(structure.atom_name, ["ND1", "NE2"]) & (degree == 3)
+        histidine = side_chain & (structure.residue_name[structure.residue] == "HIS")
+        uncertain = (topology.built & ~hydrogen) | np.isin(element, ["O", "S"]) | histidine
+        radius[topology.built & (~hydrogen | bonded_to(uncertain))] = np.nan
         acceptor = np.isin(element, ["O", "S"]) | ((element == "N") & (degree == 2)) | aromatic
         return cls(radius, donor, acceptor, _near_in_bonds(atom, partner, hydrogen))
 

@@ -36,7 +36,7 @@ _FORMATS = (
 
 def read_records(path: PathLike) -> Records:
     """What a NEF, NMR-STAR, CNS, CYANA or deposited file holds."""
-    text = read_text(path, limit=MAX_BYTES).replace("\r\n", "\n").replace("\r", "\n")
+    text = read_text(path, limit=MAX_BYTES, lenient=True).replace("\r\n", "\n").replace("\r", "\n")
     name = Path(path).name
     chosen = next((entry for entry in _FORMATS if entry.recognises(text, name)), None)
     if chosen is None:
@@ -55,7 +55,7 @@ def read_records(path: PathLike) -> Records:
 def read_molecular_system(path: PathLike) -> Records | None:
     """The records of a file that states a sequence as NEF, NMR-STAR or CYANA do; None for any other file."""
     if extension(path) in (".seq", ".txt"):
-        text = read_text(path, limit=MAX_BYTES)
+        text = read_text(path, limit=MAX_BYTES, lenient=True)
         if not text.lstrip().startswith(">") and cyana.is_sequence(text):
             return read_records(path)
     return read_records(path) if _SAVE_FRAME.search(read_bytes(path), 0, 1 << 16) else None
