@@ -19,6 +19,7 @@ _COLUMNS = {
     **dict.fromkeys(["method", "exptl"], "method"),
     **dict.fromkeys(["resolution", "resol"], "resolution"),
     **dict.fromkeys(["rfree", "freerfac", "freervalue"], "r_free"),
+    **dict.fromkeys(["cath", "superfamily"], "superfamily"),
 }
 _PISCES_COLUMNS = ["id and chain", "length", "method", "resolution", "r", "r_free"]
 _ID_AND_CHAIN = re.compile(r"(pdb_[0-9a-z]{8}|[1-9][0-9a-z]{3})[_:.]?(\w{0,4})", re.IGNORECASE)
@@ -35,6 +36,7 @@ class Listing:
     method: str | None
     resolution: float | None
     r_free: float | None
+    superfamily: str | None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ def read_index(path: PathLike) -> Index:
             None if method.lower() in _UNKNOWN else re.sub(r"^X.?RAY$", "X-RAY DIFFRACTION", method),
             _number(row.get("resolution", ""), where),
             _number(row.get("r_free", ""), where),
+            row.get("superfamily") or None,
         )
         if row.get("file"):
             by_file[stem_of(re.split(r"[/\\]", row["file"])[-1])].append(listing)

@@ -70,8 +70,8 @@ def verify(*, db: PathLike | None = None, set_name: str | None = None, jobs: int
     recounted = set_checksum(digests, tallies)
     if not status.checksum == stored == recounted:
         raise StoreError(
-            f"set {status.set_name!r} is damaged: its checksum is {status.checksum}, its counts give {stored} "
-            f"and its chains give {recounted}; restore a dump, or load it again"
+            f"set {status.set_name!r} is damaged: its checksum is {status.checksum}, its counts give "
+            f"{stored} and its chains give {recounted}; restore a dump, or load it again"
         )
     return status
 

@@ -162,7 +162,7 @@ def _listed_chains(chains: dict[str, Chain], names: list[str]) -> dict[str, Chai
     found = [next((name for name in options if name in chains), None) for options in spellings]
     if None in found:
         raise InputError(
-            f"the index names chain {names[found.index(None)]}, but its protein chains are {', '.join(chains)}"
+            f"the index names chain {names[found.index(None)]}, but its chains are {', '.join(chains)}"
         )
     return {name: chain for name, chain in chains.items() if name in found}
 

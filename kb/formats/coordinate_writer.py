@@ -20,17 +20,29 @@ def coordinate_format(path: PathLike) -> str:
     return _FORMATS[extension(path)]
 
 
-def write_models(path: PathLike, models: Sequence[Structure], *, remarks: Sequence[str] = ()) -> None:
-    """Write one or more models in the format that the extension names. Atoms at NaN are left out."""
+def write_models(
+    path: PathLike,
+    models: Sequence[Structure],
+    *,
+    remarks: Sequence[str] = (),
+    occupancy: np.ndarray | None = None,
+) -> None:
+    """Write one or more models in the format that the extension names. Atoms at NaN are left out.
+
+    `occupancy` has a value for each atom, the same in every model.
+    """
     as_pdb = coordinate_format(path) == "pdb"
     lines = [line for remark in remarks for line in remark.encode("ascii", "replace").decode().splitlines()]
     built = gemmi.Structure()
     built.name = "model"
     for number, model in enumerate(models, start=1):
-        placed = model.take_atoms(np.isfinite(model.xyz).all(axis=1))
+        kept = np.isfinite(model.xyz).all(axis=1)
+        placed = model.take_atoms(kept)
         if as_pdb:
             _check_fits_pdb(path, placed)
-        built.add_model(_gemmi_model(placed, number))
+        built.add_model(
+            _gemmi_model(placed, number, np.ones(kept.sum()) if occupancy is None else occupancy[kept])
+        )
     built.setup_entities()
     if as_pdb:
         built.raw_remarks = [
@@ -53,7 +65,7 @@ def _check_fits_pdb(path: PathLike, model: Structure) -> None:
             raise InputError(f"{path}: the PDB format cannot hold {problem}; write a .cif file instead")
 
 
-def _gemmi_model(model: Structure, number: int) -> gemmi.Model:
+def _gemmi_model(model: Structure, number: int, occupancy: np.ndarray) -> gemmi.Model:
     built = gemmi.Model(number)
     ends = np.cumsum(np.bincount(model.residue)).tolist()
     names, elements, xyz, b_factors = (
@@ -70,7 +82,7 @@ def _gemmi_model(model: Structure, number: int) -> gemmi.Model:
         for row in range(start, end):
             atom = gemmi.Atom()
             atom.name, atom.element = names[row], gemmi.Element(elements[row])
-            atom.pos, atom.b_iso = gemmi.Position(*xyz[row]), b_factors[row]
+            atom.pos, atom.b_iso, atom.occ = gemmi.Position(*xyz[row]), b_factors[row], occupancy[row]
             residue.add_atom(atom)
         chain.add_residue(residue)
     return built

@@ -48,6 +48,11 @@ def structure_of_sequences(sequences: list[str]) -> Structure:
     return Structure.from_sequences(dict(zip(_CHAIN_NAMES, sequences, strict=False)))
 
 
+def protein_of_sequence(text: str) -> Structure:
+    """A structure without coordinates from a typed sequence, in which `/` or `:` starts another chain."""
+    return structure_of_sequences([parse_sequence(part) for part in re.split("[/:]", text)])
+
+
 def read_protein(path: PathLike) -> Structure:
     """The first model of a coordinate file, or the chains of a sequence file."""
     if extension(path) in SEQUENCE_EXTENSIONS:

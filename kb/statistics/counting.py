@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numba import njit
@@ -36,7 +37,7 @@ def count_distances(chains: Chain, signs: np.ndarray) -> Iterator[tuple[Key, Row
         states = window_states(chains.secondary, starts, separation).astype(np.int64)
         edges = [*np.flatnonzero(np.diff(numbers, prepend=0)).tolist(), len(starts)]
         wildcards: dict[Key, tuple[np.ndarray, np.ndarray]] = defaultdict(_empty_tables)
-        for begin, end in zip(edges, edges[1:], strict=False):
+        for begin, end in pairwise(edges):
             key = Key.from_number(int(numbers[begin]))
             counts, moments = _empty_tables()
             _count_windows(xyz, signs, starts[begin:end], states[begin:end], separation, counts, moments)

@@ -72,9 +72,9 @@ class DistanceStatistics:
     ) -> ProteinDistances:
         """Every distance between the N, CA, C, O and CB atoms of residues that are `separations` apart.
 
-        The three arrays have a value per residue. `secondary` holds DSSP letters as ASCII codes. `cis` marks
-        residues whose bond to the next is cis, besides those that the coordinates show; no distance spans one.
-        `residues` marks the only residues to use.
+        The three arrays have a value per residue. `secondary` holds DSSP letters as ASCII codes, or 0 for
+        unknown. `cis` marks residues whose bond to the next is cis, besides those that the coordinates show;
+        no distance spans one. `residues` marks the only residues to use.
         """
         if not separations or not set(separations) <= set(range(1, MAX_SEPARATION + 1)):
             raise InputError(f"separations must be from 1 to {MAX_SEPARATION}")

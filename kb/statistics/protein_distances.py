@@ -89,10 +89,13 @@ def protein_windows(
         linked &= ~cis
     if residues is not None:
         linked &= residues & np.roll(residues, -1)
+    letters = np.zeros(len(linked), np.uint8) if secondary is None else secondary
+    unknown = np.append(0, np.cumsum(letters == 0))
     groups = []
     for separation in sorted(set(separations)):
         starts = window_starts(structure.types, linked, separation)
-        states = _ANY_STATE if secondary is None else window_states(secondary, starts, separation)
+        known = unknown[starts] == unknown[starts + separation + 1]
+        states = np.where(known, window_states(letters, starts, separation), _ANY_STATE)
         groups.append(
             [starts, starts + separation, 4 * window_keys(structure.types, starts, separation) + states]
         )

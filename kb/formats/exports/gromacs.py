@@ -1,0 +1,58 @@
+"""GROMACS topology fragments, in nm and kJ/mol. Atoms count from 1 in the order of the input file."""
+
+import numpy as np
+
+from kb.errors import InputError
+from kb.formats.exports.base import (
+    KJ_PER_KCAL,
+    NM_PER_ANGSTROM,
+    BoundsRequest,
+    PotentialsRequest,
+    Rendered,
+    Request,
+    script_name,
+)
+from kb.statistics.histograms import BIN_WIDTH
+
+_NO_LINEAR_PART = 99.0
+
+
+def bounds(request: BoundsRequest) -> Rendered:
+    """Bond type 10: E = k x excess^2 / 2."""
+    constant = 2 * request.force_constant * KJ_PER_KCAL / NM_PER_ANGSTROM**2
+    limits = np.column_stack([request.lower, request.upper]) * NM_PER_ANGSTROM
+    return _fragment(
+        request, [f"10 {low:.4f} {high:.4f} {_NO_LINEAR_PART} {constant:.2f}" for low, high in limits]
+    )
+
+
+def potentials(request: PotentialsRequest) -> Rendered:
+    """Bond type 9, with a table for each curve. A distance past a table's end would be fatal."""
+    folder = request.path.with_name(f"{request.path.name.removesuffix('.gz').rsplit('.', 1)[0]}_tables")
+    run = f"gmx mdrun -tableb {script_name(folder.name)}/table_b*.xvg"
+    rendered = _fragment(request, [f"9 {row} 1" for row in request.rows.tolist()], run)
+    r = np.arange(0, request.reach, BIN_WIDTH / 2)
+    form = "".join(f"{distance * NM_PER_ANGSTROM:.3f} %.4f %.2f\n" for distance in r)
+    for row in range(len(request.potentials)):
+        energy, slope = request.potentials.evaluate(np.array(row), r)
+        columns = np.column_stack([energy, -slope / NM_PER_ANGSTROM]) * KJ_PER_KCAL
+        rendered.files[folder / f"table_b{row}.xvg"] = form % tuple(columns.ravel().tolist())
+    return rendered
+
+
+def _fragment(request: Request, parameters: list[str], *run: str) -> Rendered:
+    if not request.structure.has_coordinates:
+        raise InputError(
+            "GROMACS names atoms by number: give the file of `gmx pdb2gmx -o conf.pdb`, not a sequence"
+        )
+    warnings = () if (request.structure.element == "H").any() else (
+        "the structure has no hydrogens, so its atom numbers will not be those of an all-atom topology; "
+        "export from the file of `gmx pdb2gmx -o conf.pdb`",
+    )  # fmt: skip
+    instructions = ["; At the very end of topol.top:", f'#include "{request.file_name}"', *run]
+    pairs = (request.pairs + 1).tolist()
+    lines = "".join(
+        f"{first} {second} {own}\n" for (first, second), own in zip(pairs, parameters, strict=True)
+    )
+    text = f"{request.header(';', instructions)}[ intermolecular_interactions ]\n[ bonds ]\n{lines}"
+    return Rendered({request.path: text}, instructions, warnings)
