@@ -1,4 +1,4 @@
-"""Residue ranges as users type them."""
+"""Residues as a user names them: `52`, `52A`, `B:52`, and ranges such as `B:167-171`."""
 
 import re
 
@@ -7,46 +7,50 @@ import numpy as np
 from kb.errors import InputError
 from kb.structure.atoms import Structure
 
-_RANGE = re.compile(r"(?:(\w+):)?(-?\d+)([A-Za-z]?)(?:(?:-|\.\.)(-?\d+)([A-Za-z]?))?")
+_RESIDUE = r"(?:(\w+):)?(-?\d{1,9})([A-Za-z]?)"
+_RANGE = re.compile(rf"{_RESIDUE}(?:-{_RESIDUE})?")
 
 
 def select_residues(structure: Structure, text: str) -> np.ndarray:
-    """The mask for a list such as `A:10-25,40,B`, in the structure's own numbering.
+    """The mask of a comma-separated list of residues and ranges. One without a chain applies to all chains."""
+    mask = np.zeros(len(structure.number), bool)
+    for part in text.split(","):
+        ranges = _ends(structure, part)
+        if any(last < first or structure.chain[first] != structure.chain[last] for first, last in ranges):
+            raise InputError(f"the range {part.strip()} does not run forwards within one chain")
+        for first, last in ranges:
+            mask[first : last + 1] = True
+    return mask
 
-    A range without a chain applies to every chain. A chain with a digit for a name is written `1:`.
-    """
-    chosen = np.zeros(len(structure.number), bool)
-    for part in re.findall(r"[^,;\s]+", re.sub(r"\s*([:-])\s+", r"\1", text)) or [text]:
-        if bounds := _RANGE.fullmatch(part):
-            chain, first, first_code, last, last_code = bounds.groups()
-            if last is None:
-                last, last_code = first, first_code
-            mask = _from(structure, int(first), first_code) & _up_to(structure, int(last), last_code)
-        else:
-            chain, mask = part.removesuffix(":"), np.ones(len(chosen), bool)
-        if chain is not None:
-            mask &= structure.chain == chain
-        if not mask.any():
-            raise InputError(
-                f"{part!r} selects no residue; write ranges such as A:10-25,40 within {_extent(structure)}"
+
+def select_pairs(structure: Structure, text: str) -> list[tuple[int, int]]:
+    """The residue indices of a comma-separated list of pairs, such as `3-40,A:11-B:11`."""
+    pairs = [pair for part in text.split(",") for pair in _ends(structure, part)]
+    if any(first == second for first, second in pairs):
+        raise InputError(f"{text!r} is not a list of pairs of residues, such as 3-40,A:11-B:11")
+    return pairs
+
+
+def _ends(structure: Structure, text: str) -> list[tuple[int, int]]:
+    """The two residues that `text` names, in each chain that it applies to."""
+    if not (found := _RANGE.fullmatch("".join(text.split()))):
+        raise InputError(f"{text!r} is not a residue or a range, such as 52, B:52 or 167-171")
+    first, last = found.groups()[:3], found.groups()[3:] if found[5] else found.groups()[:3]
+    amino_acid, ends = structure.is_amino_acid, []
+    for chain in [first[0]] if first[0] else dict.fromkeys(structure.chain.tolist()):
+        matches = [
+            np.flatnonzero(
+                amino_acid
+                & (structure.chain == (own_chain or chain))
+                & (structure.number == int(number))
+                & (structure.insertion == insertion.upper())
             )
-        chosen |= mask
-    return chosen
-
-
-def _from(structure: Structure, number: int, code: str) -> np.ndarray:
-    return (structure.number > number) | (
-        (structure.number == number) & (structure.insertion >= code.upper())
-    )
-
-
-def _up_to(structure: Structure, number: int, code: str) -> np.ndarray:
-    within = (structure.insertion <= code.upper()) | (not code)
-    return (structure.number < number) | ((structure.number == number) & within)
-
-
-def _extent(structure: Structure) -> str:
-    protein = structure.is_amino_acid
-    names = list(dict.fromkeys(structure.chain[protein].tolist()))[:10]
-    numbers = {name: structure.number[protein & (structure.chain == name)] for name in names}
-    return ", ".join(f"{name}:{own.min()}-{own.max()}".lstrip(":") for name, own in numbers.items())
+            for own_chain, number, insertion in (first, last)
+        ]
+        if all(map(len, matches)):
+            ends.append((int(matches[0][0]), int(matches[1][0])))
+    if not ends:
+        residues = np.flatnonzero(amino_acid)
+        span = " to ".join(map(structure.residue_label, [*residues[:1], *residues[-1:]]))
+        raise InputError(f"the structure lacks a residue of {text.strip()}; it runs from {span}")
+    return ends

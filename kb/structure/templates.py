@@ -1,5 +1,6 @@
 """Residue templates: every atom of one residue with its IUPAC name, its bonds and ideal coordinates."""
 
+import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import combinations
@@ -121,7 +122,7 @@ class Template:
         ends = [self.neighbours[b], self.neighbours[c]]
         if any(self.elements[x] == "O" and x in self.hydrogens for x in (b, c)) or max(map(len, ends)) > 3:
             return self.standard or not self._in_ring(b, c)
-        return not self._in_ring(b, c) and np.linalg.norm(self.xyz[b] - self.xyz[c]) > _DOUBLE_BOND_LIMIT
+        return not self._in_ring(b, c) and math.dist(self.xyz[b], self.xyz[c]) > _DOUBLE_BOND_LIMIT
 
     def _in_ring(self, b: int, c: int) -> bool:
         seen, front = {b}, [n for n in self.neighbours[b] if n != c]

@@ -207,7 +207,9 @@ def _disulfides(
     residues = [n for n in np.flatnonzero(is_cysteine).tolist() if "SG" in given[n].heavy]
     sulfur = structure.xyz[[given[n].heavy["SG"] for n in residues]]
     distance = np.linalg.norm(sulfur[:, None] - sulfur, axis=-1)
-    for a, b in sorted(np.argwhere(np.triu(distance < _DISULFIDE_LIMIT, 1)), key=lambda ab: distance[*ab]):
+    for a, b in sorted(
+        np.argwhere(np.triu((distance < _DISULFIDE_LIMIT) & (distance > 1), 1)), key=lambda ab: distance[*ab]
+    ):
         if not any({residues[a], residues[b]} & set(pair) for pair in bridges):
             bridges.add((residues[a], residues[b]))
     return tuple(sorted(bridges))

@@ -1,0 +1,145 @@
+"""`kb refine`."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kb.cli._options import (
+    PATH,
+    POSITIVE,
+    Number,
+    Target,
+    allow_small_option,
+    jobs_option,
+    json_option,
+    plot_option,
+    seed_option,
+)
+from kb.cli._output import plain, print_json, progress_bar, warn
+from kb.cli._restraints import offset_option, restraints_option
+
+_TERMS = "bounds,potentials,torsions,hydrogen-bonds,packing"
+
+
+def _joined(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return ",".join(values) if values else None
+
+
+def _split_terms(ctx: click.Context, param: click.Parameter, text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if unknown := set(names) - set(_TERMS.split(",")):
+        raise click.BadParameter(f"{min(unknown)!r} is not one of {_TERMS}.")
+    return names
+
+
+@click.command()
+@click.argument("start", type=PATH)
+@restraints_option
+@click.option("--output", "-o", type=PATH, required=True, help="The models, best first: .pdb or .cif.")
+@click.option(
+    "--models",
+    type=click.IntRange(1, 9999),
+    help="Models to calculate. Default: one for each model of an ensemble, or else 20.",
+)
+@click.option("--keep", type=click.IntRange(1, 9999), help="Write only the best of them. Default: all.")
+@click.option(
+    "--from-extended", is_flag=True, help="Fold from an extended chain, ignoring START's coordinates."
+)
+@click.option(
+    "--loops", metavar="RANGES", multiple=True, callback=_joined, help="Move only these: 167-171,B:195-199."
+)
+@click.option("--no-statistics", is_flag=True, help="Leave out all the database terms.")
+@click.option(
+    "--terms", metavar="LIST", default=_TERMS, callback=_split_terms, help="The database terms to use."
+)
+@click.option("-k", type=POSITIVE, default=2.0, help="The database's bounds are its means -+ this many SD.")
+@click.option(
+    "--effort", type=Number(0.01, 1000), default=1.0, help="A factor for the number of annealing steps."
+)
+@click.option("--polish", "with_polish", is_flag=True, help="End with a minimisation in OpenMM's Amber.")
+@click.option(
+    "--disulfide",
+    "disulfides",
+    metavar="PAIRS",
+    multiple=True,
+    callback=_joined,
+    help="Bond these: 3-40,A:11-B:11.",
+)
+@click.option(
+    "--cis", metavar="RESIDUES", multiple=True, callback=_joined, help="Make the bond before these cis."
+)
+@offset_option
+@click.option("--reference", type=PATH, help="A structure for the report to compare with.")
+@click.option("--html", type=PATH, help="Write the report, with plots, as one self-contained page.")
+@plot_option
+@seed_option
+@jobs_option
+@json_option
+@allow_small_option
+@click.pass_obj
+def command(
+    target: Target,
+    start: Path,
+    restraint_files: tuple[Path, ...],
+    no_statistics: bool,
+    html: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    allow_small: bool,
+    **options: Any,
+) -> None:
+    """Refine a structure, or fold a sequence, under NMR restraints.
+
+    START is a PDB or mmCIF file with one or more models, or a sequence: FASTA, NEF, NMR-STAR or CYANA .seq.
+    The report of `kb validate` follows the calculation.
+    """
+    if not restraint_files:
+        raise click.UsageError("give the restraints with -r.")
+    if options["loops"] and options["from_extended"]:
+        raise click.UsageError("--loops keeps the rest of the structure, so it excludes --from-extended.")
+    if options["models"] and (options["keep"] or 0) > options["models"]:
+        raise click.UsageError("--keep is more than --models.")
+
+    from kb.cli._validation import print_validation, write_validation_page
+    from kb.tasks.refine import refine
+    from kb.tasks.validate import ramachandran_maps
+
+    knowledge = None if no_statistics else target.open(allow_small=allow_small)
+    with _stopping_gently(), progress_bar("Models") as progress:
+        result = refine(start, restraint_files, knowledge, progress=progress, warn=warn, **options)
+    report = result.validation
+    maps = ramachandran_maps(knowledge) if knowledge and (html or plot) else None
+    if html:
+        write_validation_page(html, report, maps, title=f"Refinement of {start.name}")
+    if plot:
+        from kb.plots import save_figure
+        from kb.plots.validation import overview_figure
+
+        save_figure(overview_figure(report, maps), plot)
+    if as_json:
+        run = {"output": options["output"], "calculated": result.calculated, "energies": result.energies}
+        print_json(run | plain(report))
+    else:
+        print_validation(report)
+
+
+@contextmanager
+def _stopping_gently() -> Iterator[None]:
+    """A batch system's SIGTERM acts like Ctrl-C, so that the finished models are kept."""
+    parent = os.getpid()
+
+    def stop(number: int, frame: object) -> None:
+        if os.getpid() != parent:  # a forked worker inherits the handler
+            os._exit(1)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
