@@ -37,7 +37,7 @@ def place(edges: Edges, atoms: int, generator: np.random.Generator) -> Placement
     """Place atoms that finite bounds connect."""
     finite = edges if np.isfinite(edges.upper).all() else edges.take(np.isfinite(edges.upper))
     builder = Builder(graph_of(finite, atoms))
-    bodies = _rigid_bodies(builder)
+    bodies = rigid_bodies(builder)
     core = _join(builder, bodies, finite, generator, guess=False) if bodies else np.empty(0, int)
     variance = builder.refit(core, steps=100) if len(core) else 1.0
     centred = variance < _CENTRED and len(core) > 4
@@ -62,7 +62,7 @@ def place(edges: Edges, atoms: int, generator: np.random.Generator) -> Placement
     return Placement(points, ~outside, builder.pinned(core), centred, embedded)
 
 
-def _rigid_bodies(builder: Builder) -> list[np.ndarray]:
+def rigid_bodies(builder: Builder) -> list[np.ndarray]:
     """Bodies grown from the best-connected atoms, each in a frame of its own; the largest comes first."""
     degree = np.diff(builder.graph.starts)
     tried = degree < 3

@@ -1,4 +1,4 @@
-"""Solving parts of a structure again while the rest stays: to repair them, and to look for other solutions."""
+"""Solving parts of a structure again while the rest stays, to repair them or to find other solutions."""
 
 from dataclasses import dataclass
 

@@ -23,7 +23,7 @@ def smooth(edges: Edges, atoms: int, landmarks: np.ndarray) -> Limits:
 
     An upper limit is a shortest path of upper bounds. A lower limit is one lower bound less the upper
     bounds on the way to it and from it: a shortest path in two copies of the graph, where a lower bound
-    leads from the first copy to the second. Each such path crosses once, so a constant keeps lengths positive.
+    leads from the first copy to the second. Each such path crosses once, so a constant lifts it above 0.
     """
     first, second = np.vstack([edges.pairs, edges.pairs[:, ::-1]]).T
     lift = edges.lower.max() + 1.0

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kb.buildup.contradictions import check_fit, merged_edges
-from kb.buildup.graph import Edges, connected_pieces, weighted_edges
-from kb.buildup.placement import place
+from kb.buildup.graph import Edges, connected_pieces, graph_of, weighted_edges
+from kb.buildup.growth import Builder
+from kb.buildup.placement import place, rigid_bodies
 from kb.buildup.radii import RADIUS_PER_ROOT_B, inflate
 from kb.errors import InputError
 from kb.structure.neighbours import pairs_within
@@ -16,6 +17,8 @@ from kb.structure.restraints import DistanceRestraints
 TOLERANCE = 0.1
 """Bounds that conflict by more than this (angstrom) are contradictory; less is taken for rounding."""
 _GAP = 10.0
+_WIDEST = 0.25
+"""Intervals wider than this share of their upper bound, as those of NOEs are, make no rigid body."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,26 +66,49 @@ def solve_bounds(
     """
     _check(bounds, atoms)
     edges = merged_edges(bounds.pairs, bounds.lower, bounds.upper, tolerance=tolerance)
-    order, piece = connected_pieces(edges.pairs[np.isfinite(edges.upper)], atoms)
-    spheres, determined, rigid = np.full((atoms, 4), np.nan), np.zeros(atoms, bool), np.zeros(atoms, bool)
-    spheres[:, 3] = 0.0
-    embedded, right_edge = False, 0.0
-    gap = max(_GAP, 2 * edges.lower.max())
-    sizes = np.bincount(piece)
-    ranking = np.argsort(-sizes, kind="stable")
-    for rank, (members, own) in enumerate(_pieces(edges, order, piece, ranking[sizes[ranking] > 1])):
+    order, piece = ranked_pieces(edges.pairs[np.isfinite(edges.upper)], atoms)
+    xyz, radius = np.full((atoms, 3), np.nan), np.zeros(atoms)
+    determined, rigid, embedded = np.zeros(atoms, bool), np.zeros(atoms, bool), False
+    for index, (members, own) in enumerate(_pieces(edges, order, piece)):
         placement = place(own, len(members), generator)
-        solved = inflate(own, placement, joint=joint, generator=generator)
-        solved[:, :3] -= solved[:, :3].mean(axis=0)
-        if rank:
-            solved[:, 0] += right_edge + gap - solved[:, 0].min()
-        else:
+        spheres = inflate(own, placement, joint=joint, generator=generator)
+        xyz[members], radius[members], rigid[members] = spheres[:, :3], spheres[:, 3], placement.rigid
+        if index == 0:
             determined[members], embedded = placement.determined, placement.embedded
-        spheres[members], rigid[members], right_edge = solved, placement.rigid, solved[:, 0].max()
-    check_fit(edges, spheres, rigid, tolerance=tolerance)
-    return Solution(
-        spheres[:, :3].copy(), spheres[:, 3].copy(), determined, np.argsort(ranking)[piece], embedded
-    )
+    xyz = side_by_side(xyz, piece, edges)
+    check_fit(edges, xyz, rigid, tolerance=tolerance)
+    return Solution(xyz, radius, determined, piece, embedded)
+
+
+def has_buildup_order(bounds: DistanceRestraints, atoms: int) -> bool:
+    """Are the bounds narrow and dense enough for the buildup to fix most of the atoms?"""
+    finite = bounds.take(np.isfinite(bounds.upper))
+    if not len(finite) or len(finite.pairs) > len(finite):
+        return False
+    edges = merged_edges(finite.pairs, finite.lower, finite.upper, tolerance=np.inf)
+    if np.median((edges.upper - edges.lower) / edges.upper) > _WIDEST:
+        return False
+    bodies = rigid_bodies(Builder(graph_of(edges, atoms)))
+    return 2 * sum(map(len, bodies)) > atoms
+
+
+def ranked_pieces(pairs: np.ndarray, atoms: int) -> tuple[np.ndarray, np.ndarray]:
+    """The atoms piece by piece, each piece breadth first; and each atom's piece, from 0 for the largest."""
+    order, piece = connected_pieces(pairs, atoms)
+    piece = np.argsort(np.argsort(-np.bincount(piece), kind="stable"))[piece]
+    return order[np.argsort(piece[order], kind="stable")], piece
+
+
+def side_by_side(xyz: np.ndarray, piece: np.ndarray, edges: Edges) -> np.ndarray:
+    """The first piece centred and the others in a row along x, clear of any lower bound between them."""
+    sizes = np.bincount(piece)
+    centred = xyz - np.column_stack([np.bincount(piece, axis) / sizes for axis in xyz.T])[piece]
+    extent = np.zeros(len(sizes))
+    np.fmax.at(extent, piece, np.abs(centred[:, 0]))
+    between = piece[edges.pairs[:, 0]] != piece[edges.pairs[:, 1]]
+    gap = _GAP + edges.lower[between].max(initial=0.0)
+    centred[:, 0] += np.append(0.0, np.cumsum(extent[:-1] + gap + extent[1:]))[piece]
+    return centred
 
 
 def _check(bounds: DistanceRestraints, atoms: int) -> None:
@@ -99,10 +125,8 @@ def _check(bounds: DistanceRestraints, atoms: int) -> None:
         )
 
 
-def _pieces(
-    edges: Edges, order: np.ndarray, piece: np.ndarray, chosen: np.ndarray
-) -> Iterator[tuple[np.ndarray, Edges]]:
-    """Each chosen piece's atoms, and its edges renumbered breadth first, so that neighbours share a cache."""
+def _pieces(edges: Edges, order: np.ndarray, piece: np.ndarray) -> Iterator[tuple[np.ndarray, Edges]]:
+    """Each piece of two or more atoms, with its edges renumbered so that neighbours are close in memory."""
     starts = np.append(0, np.cumsum(np.bincount(piece)))
     place_of = np.empty(len(order), np.int32)
     place_of[order] = np.arange(len(order))
@@ -111,7 +135,7 @@ def _pieces(
     earlier = np.minimum(place_of[first], place_of[second])[rows]
     by_place = np.argsort(earlier)
     rows, row_starts = rows[by_place], np.searchsorted(earlier[by_place], starts)
-    for index in chosen.tolist():
+    for index in range(np.count_nonzero(np.diff(starts) > 1)):
         own = rows[row_starts[index] : row_starts[index + 1]]
         pairs = place_of[edges.pairs[own]] - starts[index]
         yield (
