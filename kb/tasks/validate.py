@@ -119,7 +119,7 @@ def _without_fragments(models: list[Structure]) -> tuple[list[Structure], list[s
         model.take_residues(~stub & ~np.isin(model.residue_name, _WATER))
         for model, stub in zip(models, stubs, strict=True)
     ]
-    names = [models[0].residue_label(residue) for residue in np.flatnonzero(stubs[0])]
+    names = [models[0].residue_label(residue) for residue in np.flatnonzero(stubs[0]).tolist()]
     listed = ", ".join(names[:5] + ["..."] * (len(names) > 5))
     return kept, [f"{len(names)} residues lack N, CA or C and are left out: {listed}"] if names else []
 

@@ -4,18 +4,20 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from kb.errors import InputError
 from kb.formats.restraints.cns_selections import SelectionError, parse_selection
 from kb.formats.restraints.records import Distance, Records, Selection
 
 MAX_NESTING = 20
 """The deepest that parentheses may be nested."""
+MAX_TOTAL_TERMS = 500_000
 
 
 def _nested(depth: int) -> str:
     return r"\([^()]*+\)" if depth == 1 else rf"\((?:[^()]++|{_nested(depth - 1)})*+\)"
 
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?+"
+_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eEdD][-+]?\d+)?+"
 _GROUP = re.compile(_nested(MAX_NESTING))
 _ASSIGN = re.compile(r"assi(?:gn?)?(?=\s*\()", re.IGNORECASE)
 _BODY = re.compile(rf"((?:\s*+{_GROUP.pattern})*+)((?:\s*+{_NUMBER}(?:(?![\w.,])|(?=set\b)))*+)")
@@ -28,8 +30,8 @@ _DONOR_OR_ACCEPTOR = re.compile(r"\s*\(\s*(?:acc|don)", re.IGNORECASE)
 _BRACE = re.compile(r"[{}]")
 _STRAY_SELECTION = re.compile(r"\(\s*(?:resi|segi|name\b|atom\b)|^\s*assi(?:gn?)?\s*$", re.IGNORECASE)
 _COMMAND = re.compile(
-    r"\s*(?:$|(?:set|end|noe|rest|dihe|rese|nres|nass|clas|scal|aver|pote|sqco|sqex|sqof|soex|rswi|asym|"
-    r"ceil|eval|disp|prin|sani|coef|forc)[a-z]*\b|[-=*_\s]+$)",
+    r"\s*+(?:$|(?:set|end|noe|rest|dihe|rese|nres|nass|clas|scal|aver|pote|sqco|sqex|sqof|soex|rswi|asym|"
+    r"ceil|eval|disp|prin|sani|coef|forc)[a-z]*\b|[-=*_\s]++$)",
     re.IGNORECASE,
 )
 _OTHER_KINDS = {
@@ -59,7 +61,7 @@ def add_assignments(text: str, records: Records) -> None:
     starts = [found.span() for found in _ASSIGN.finditer(text)]
     ends = [start for start, _ in starts] + [len(text)]
     _account_for(text[: ends[0]], 1, records)
-    select = cache(parse_selection)
+    select = _selection_parser()
     line = 1 + text.count("\n", 0, ends[0])
     for (_, start), end in zip(starts, ends[1:], strict=True):
         statement = text[start:end]
@@ -71,6 +73,21 @@ def add_assignments(text: str, records: Records) -> None:
             if rest := statement[used:].rstrip():
                 _account_for(rest, line + statement.count("\n", 0, used), records)
         line += statement.count("\n")
+
+
+def _selection_parser() -> Callable[[str], Selection]:
+    """Tables repeat their selections, so each is parsed once."""
+    terms = 0
+
+    @cache
+    def select(text: str) -> Selection:
+        nonlocal terms
+        selection = parse_selection(text)
+        if (terms := terms + len(selection)) > MAX_TOTAL_TERMS:
+            raise InputError(f"the selections expand to more than the limit of {MAX_TOTAL_TERMS:,} terms")
+        return selection
+
+    return select
 
 
 def _without_comments(text: str, records: Records) -> str:

@@ -6,11 +6,11 @@ import string
 from collections.abc import Iterator
 from pathlib import Path
 
-from kb.formats.restraints.names import standard_name
+from kb.formats.restraints.names import find_dialect, standard_name
 from kb.formats.restraints.records import Distance, Label, Records, Residue, Selection
 from kb.structure.chemistry import AMINO_ACIDS, HEAVY_ATOMS
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?+"
+_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:E[-+]?\d+)?+"
 # CYANA 3 puts a chain letter before the number, and some converters after the residue name.
 _RESIDUE = r"([A-Z]?) ?(-?\d{1,5})([A-Z]?) ([A-Z][A-Z\d]{0,4}[-+]?)(?: ([A-Z])(?= \d?[A-Z]\S* [-A-Z\d]))??"
 _ATOM = r"(\d?[A-Z][A-Z\d'\"*#%]{0,5})"
@@ -23,7 +23,7 @@ _SHIFT = re.compile(rf"{_RESIDUE} {_ATOM}(?: {_NUMBER})++")
 _HEADING = re.compile(_RESIDUE)
 _TENSOR = re.compile(rf"\d+ {_NUMBER} {_NUMBER} \d+")
 _ANGLE_NAME = re.compile(r"PHI|PSI|OMEGA|CHI\d*|ALPHA|BETA|GAMMA|DELTA|EPSI\w*|ZETA|NU\d")
-_STARTS_AS_RESTRAINT = re.compile(r"[A-Z]?-?\d+ [A-Z]\S* \S")
+_LIKE_A_RESTRAINT = re.compile(rf"^[A-Z]?-?\d+ [A-Z]\S* \S|\d[ ,;](?:{'|'.join(AMINO_ACIDS)})\S? ?[ ,;]\S")
 _LOWER_TITLE = re.compile(r"(?<![a-z])(?:lower|lol)(?![a-z])", re.IGNORECASE)
 _UPPER_TITLE = re.compile(r"(?<![a-z])(?:upper|upl)(?![a-z])", re.IGNORECASE)
 _LINKER = re.compile(r"[PN]L|L[PN]|LL\d?|LLM\d?|PLM|LPM|LGLY|ORI")
@@ -55,7 +55,7 @@ def read_cyana(text: str, name: str) -> Records:
     suffix = Path(name.lower().removesuffix(".gz")).suffix
     lower = {".lol": True, ".upl": False}.get(suffix, True if _LOWER_TITLE.search(name) else None)
     for number, line in enumerate(add_tables(text, records, lower=lower), start=1):
-        if _STARTS_AS_RESTRAINT.match(words := _words(line)):
+        if _LIKE_A_RESTRAINT.search(words := _words(line)):
             reason = "expected two residues with atoms and a limit, or a residue, an angle and two limits"
             records.unreadable.append((f"line {number}", reason))
         elif words:
@@ -79,6 +79,8 @@ def add_tables(text: str, records: Records, *, lower: bool | None = None) -> lis
             bonded = first.residue == second.residue and tuple(sorted((found[6], found[12]))) in _BONDED
             if len(numbers) > 2 or bonded:
                 records.unused["RDCs"] += 1
+            elif numbers[0] <= _CONTACT < numbers[-1] and _are_protons(first, second):  # both limits
+                records.add_distance(Distance(where, (((first,), (second,)),), *numbers))
             elif numbers[0] == 0 and limits and not lower:
                 limits[-1][1].append(((first,), (second,)))
             else:
@@ -105,6 +107,7 @@ def add_tables(text: str, records: Records, *, lower: bool | None = None) -> lis
             titled_lower = bool(says_lower) if bool(says_lower) != bool(says_upper) else titled_lower
             continue
         lines[index] = ""
+    _rename_dyana_glycines([alternatives for _, alternatives, _, _ in limits])
     are_lower = _find_lower_limits(limits) if lower is None else [lower] * len(limits)
     for (where, alternatives, limit, _), is_lower in zip(limits, are_lower, strict=True):
         bounds = (limit, math.inf) if is_lower else (0.0, limit)
@@ -119,6 +122,24 @@ def _residue(found: re.Match[str], group: int) -> Residue | None:
     return Residue(before or after or "", int(number), insertion, name) if number else None
 
 
+def _rename_dyana_glycines(restraints: list[list[tuple[Selection, Selection]]]) -> None:
+    """DYANA's HA1 and HA2 are IUPAC's HA2 and HA3, whereas Xplor's are HA3 and HA2."""
+    names = {(label.residue.name, label.name) for pairs in restraints for pair in pairs for (label,) in pair}
+    if find_dialect(names, cyana=True) != "DYANA" or ("GLY", "HA3") in names:
+        return
+
+    def renamed(label: Label) -> Selection:
+        old = label.residue.name == "GLY" and label.name in ("HA1", "HA2")
+        return (label._replace(name=f"HA{int(label.name[2]) + 1}") if old else label,)
+
+    for pairs in restraints:
+        pairs[:] = [(renamed(first), renamed(second)) for (first,), (second,) in pairs]
+
+
+def _are_protons(*labels: Label) -> bool:
+    return all(label.name.lstrip("123")[0] in "HQM" for label in labels)
+
+
 def _find_lower_limits(
     limits: list[tuple[str, list[tuple[Selection, Selection]], float, bool]],
 ) -> list[bool]:
@@ -127,7 +148,7 @@ def _find_lower_limits(
     largest: dict[frozenset[Selection], float] = {}
     for pair, (_, _, limit, _) in zip(pairs, limits, strict=True):
         largest[pair] = max(limit, largest.get(pair, 0.0))
-    protons = [all(label.name.lstrip("123")[0] in "HQM" for (label,) in pair) for pair in pairs]
+    protons = [_are_protons(*(label for (label,) in pair)) for pair in pairs]
     bonds = [any(label.name[0] in "OS" for (label,) in pair) for pair in pairs]
     return [
         titled or (is_noe and limit < _CONTACT) or (limit < largest[pair] and (is_bond or limit <= _CONTACT))
@@ -151,8 +172,8 @@ def _torsion(residue: Residue, angle: str) -> tuple[Selection, ...] | None:
 
 def is_sequence(text: str) -> bool:
     """Three-letter names, with or without numbers, as against one-letter codes or restraints."""
-    words = [word for line in text[:20_000].split("\n") for word in _words(line).split()]
-    names = [word for word in words if not re.fullmatch(r"[A-Z]?-?\d+", word) and not _LINKER.fullmatch(word)]
+    entries = _sequence_entries(text[:20_000])
+    names = [name for _, name, _ in entries if name != "LINK" and not _LINKER.fullmatch(name)]
     return sum(standard_name(name) in AMINO_ACIDS for name in names) > 0.7 * len(names)
 
 

@@ -10,7 +10,7 @@ from kb.formats.restraints.names import equivalent_protons, find_dialect, resolv
 from kb.formats.restraints.numbering import Group, Misfit, Numbering
 from kb.formats.restraints.records import Key, Label, Records, Residue, Selection
 from kb.structure.atoms import Structure
-from kb.structure.chemistry import AMINO_ACIDS, OTHER
+from kb.structure.chemistry import AMINO_ACIDS, OTHER, residue_types
 from kb.structure.geometry import dihedral
 
 _PROBES = 300
@@ -45,15 +45,15 @@ class AtomIndex:
     def name(self, residue: int) -> str:
         return self.templates[self.kinds[residue]][0]
 
-    def find(self, residue: int, name: str, dialect: str) -> list[int]:
+    def find(self, residue: int, name: str) -> list[int]:
         first = self.first_atom[residue]
-        return [first + position for position in resolve(name, *self.templates[self.kinds[residue]], dialect)]
+        return [first + position for position in resolve(name, *self.templates[self.kinds[residue]])]
 
     def with_equivalents(self, atom: int) -> list[int]:
         residue = int(self.structure.residue[atom])
         name = str(self.structure.atom_name[atom])
         wildcard = equivalent_protons(self.name(residue), name)
-        return [atom] if wildcard == name else self.find(residue, wildcard, "IUPAC")
+        return [atom] if wildcard == name else self.find(residue, wildcard)
 
 
 def _element_of(ion: str) -> str:
@@ -128,7 +128,12 @@ class LabelMap:
         for key in sorted(names.keys() - self._ion_keys):
             chains[key[0]].append(key)
         return [
-            Group(chain, [key[1:] for key in keys], np.array([fits(key) for key in keys]))
+            Group(
+                chain,
+                [key[1:] for key in keys],
+                residue_types(np.array([max(names[key]) for key in keys])),
+                np.array([fits(key) for key in keys]),
+            )
             for chain, keys in chains.items()
         ]
 
@@ -147,7 +152,7 @@ class LabelMap:
             self.copies = self._find_copies(taken.pop())
         placed = ((self._residues.get(label.residue.key), label.name) for label in self._labels)
         names = {(self.index.name(residue), name) for residue, name in placed if residue is not None and name}
-        self.dialect = find_dialect(names, cyana="CYANA" in self._records.format)
+        self.dialect = find_dialect(names, cyana="CNS" not in self._records.format)
 
     def _find_copies(self, chain: str) -> list[dict[int, int]]:
         structure = self.index.structure
@@ -194,7 +199,7 @@ class LabelMap:
                 if label is None or label.residue.key not in column:
                     return np.full((len(rows), 3), np.nan)
                 if label.name not in tables:
-                    found = (self.index.find(r, label.name, "IUPAC") for r in range(len(self.index.kinds)))
+                    found = (self.index.find(r, label.name) for r in range(len(self.index.kinds)))
                     tables[label.name] = np.array([*(atoms[0] if atoms else -1 for atoms in found), -1])
                 residues = rows[:, column[label.residue.key]]
                 return xyz[tables[label.name][np.where(residues < 0, -1, residues + label.step)]]
@@ -266,12 +271,9 @@ class LabelMap:
         found = []
         for own in residues:
             residue = self._shifted(own, label, copy)
-            unwanted = {atom for name in label.without for atom in self._find(residue, name)}
-            found += [atom for atom in self._find(residue, label.name) if atom not in unwanted]
+            unwanted = {atom for name in label.without for atom in self.index.find(residue, name)}
+            found += [atom for atom in self.index.find(residue, label.name) if atom not in unwanted]
         return found or self._ions(label)
-
-    def _find(self, residue: int, name: str) -> list[int]:
-        return self.index.find(residue, name, self.dialect)
 
     def _shifted(self, residue: int, label: Label, copy: int) -> int:
         structure = self.index.structure

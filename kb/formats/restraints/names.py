@@ -70,17 +70,16 @@ def find_dialect(names: Iterable[tuple[str, str]], *, cyana: bool) -> str:
         elif name == "HA3":
             votes["IUPAC"] += 1
     # DYANA has IUPAC's HB2 and HB3, and differs in the amide and in glycine.
-    votes["DYANA"] += votes["IUPAC"] if votes["DYANA"] else 0
+    if votes["DYANA"]:
+        votes["Xplor" if votes["Xplor"] > votes["IUPAC"] else "DYANA"] += votes.pop("IUPAC") + votes["DYANA"]
     return max(votes, key=votes.__getitem__)
 
 
 @cache
-def resolve(name: str, residue: str, atoms: tuple[str, ...], dialect: str = "IUPAC") -> tuple[int, ...]:
+def resolve(name: str, residue: str, atoms: tuple[str, ...]) -> tuple[int, ...]:
     """The positions in `atoms`, the IUPAC names of one `residue`, that a name stands for."""
     if len(name) > _MAX_NAME:
         return ()
-    if dialect == "DYANA" and residue == "GLY" and name in ("HA1", "HA2"):
-        name = f"HA{int(name[2]) + 1}"
     for patterns in _readings(name, residue, atoms):
         expression = _expression(patterns)
         if found := tuple(index for index, atom in enumerate(atoms) if expression.fullmatch(atom)):

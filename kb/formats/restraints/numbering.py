@@ -12,7 +12,8 @@ import numpy as np
 
 from kb.errors import InputError
 from kb.structure.atoms import Structure
-from kb.structure.mapping import chain_residues
+from kb.structure.chemistry import OTHER, sequence_of
+from kb.structure.mapping import align_sequences, chain_residues
 
 _MISTAKE = 0.03
 """The chance that a correctly placed residue has a name that does not fit."""
@@ -52,11 +53,15 @@ class Group:
 
     name: str
     ids: list[tuple[int, str]]
+    types: np.ndarray
+    """The stated residue types; `OTHER` where the file gives none."""
     fits: np.ndarray
     """Shape (residues, kinds): could the residue be of that kind, judging by names?"""
 
     def take(self, rows: np.ndarray) -> "Group":
-        return Group(self.name, [self.ids[row] for row in np.flatnonzero(rows)], self.fits[rows])
+        return Group(
+            self.name, [self.ids[row] for row in np.flatnonzero(rows)], self.types[rows], self.fits[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +165,8 @@ class Numbering:
     ) -> _Candidate | None:
         scores = self._scores(group)
         candidates = self._plausible(group, scores, lanes)
+        if candidates and (aligned := self._aligned(group, scores, max(candidates, key=lambda c: c.score))):
+            candidates = [aligned]
         if further:
             candidates = [c for c in candidates if self._convincing(group, scores, c, doubtful)]
         if len(candidates) <= 1:
@@ -189,6 +196,21 @@ class Numbering:
             f"{', '.join(offsets[:6])}{', ...' if len(offsets) > 6 else ''}); "
             "give the number to add to them with --offset N or --offset CHAIN:N"
         )
+
+    def _aligned(self, group: Group, scores: np.ndarray, best: _Candidate) -> _Candidate | None:
+        """Where no one offset fits, as when only one side's numbers skip a loop, align the sequences."""
+        lane = best.pieces[0][0]
+        if best.faults < 3 or self._offsets is not None or (group.types == OTHER).mean() > 0.1:
+            return None
+        pairs = align_sequences(sequence_of(group.types), sequence_of(self._structure.types[lane.residues]))
+        if lane.chain is None or not len(pairs):
+            return None
+        numbers, insertions = map(np.array, zip(*(group.ids[row] for row in pairs[:, 0]), strict=True))
+        own = Lane(lane.chain, lane.residues[pairs[:, 1]], numbers, insertions, by_position=True)
+        aligned = self._candidate(group, scores, ((own, 0),))
+        # Each step in the offset costs as much as ruling out a placement, so chance matches do not pay.
+        steps = np.count_nonzero(np.diff(self._structure.number[own.residues] - numbers))
+        return aligned if aligned.score - _MARGIN * max(steps, 1) > best.score else None
 
     def _precedent(self, group: Group) -> tuple[Piece, ...] | None:
         if group.name in self._precedents or (group.name and "" not in self._precedents):
@@ -226,7 +248,7 @@ class Numbering:
             for *_, index, offset in sorted(e[1:] for e in ranked)[:_MOST_CANDIDATES]
         ]
         precedent = self._precedent(group)
-        if precedent and all(lane in lanes for lane, _ in precedent):
+        if precedent and {lane.chain for lane, _ in precedent} <= {lane.chain for lane in lanes}:
             options.insert(0, precedent)
         candidates = [self._candidate(group, scores, pieces) for pieces in dict.fromkeys(options)]
         best = max((candidate.score for candidate in candidates), default=0.0)

@@ -39,12 +39,17 @@ def read_records(path: PathLike) -> Records:
     text = read_text(path, limit=MAX_BYTES, lenient=True).replace("\r\n", "\n").replace("\r", "\n")
     name = Path(path).name
     chosen = next((entry for entry in _FORMATS if entry.recognises(text, name)), None)
+    nothing = InputError(f"{path}: no restraints found; expected NEF, NMR-STAR, CNS/Xplor or CYANA content")
     if chosen is None:
-        raise InputError(f"{path}: no restraints found; expected NEF, NMR-STAR, CNS/Xplor or CYANA content")
+        raise nothing
     try:
         records = chosen.read(text, name)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if not (
+        records.distances or records.dihedrals or records.unreadable or records.unused or records.sequence
+    ):
+        raise nothing
     if chosen.strict and records.unreadable:
         where, reason = records.unreadable[0]
         more = f" (and {len(records.unreadable) - 1} more)" if len(records.unreadable) > 1 else ""
