@@ -21,6 +21,7 @@ from kb.statistics.status import Status
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import OTHER, O
 from kb.structure.topology import Topology, build_topology
+from kb.tasks.refine_statistics import refinement_statistics
 from kb.tasks.restraints import load_restraints
 
 if TYPE_CHECKING:
@@ -81,13 +82,19 @@ def validate_models(
     *,
     restraints: Restraints | None = None,
     reference: Structure | None = None,
+    statistics: Statistics | None = None,
     k: float = 2.0,
     notes: Iterable[str] = (),
 ) -> Validation:
-    """Judge coordinates of shape (models, atoms, 3). Without `knowledge`, statistics are left out."""
+    """Judge coordinates of shape (models, atoms, 3). Without `knowledge`, statistics are left out.
+
+    `statistics` are the database terms of the energy; by default all, as in a refinement.
+    """
     structure = topology.structure.moved_to(xyz[0])
     restraints = restraints or load_restraints((), structure)
-    terms = energy_terms(AtomTypes(topology), Statistics(), restraints.distances, restraints.dihedrals)
+    if statistics is None:
+        statistics = refinement_statistics(knowledge, topology, k=k) if knowledge else Statistics()
+    terms = energy_terms(AtomTypes(topology), statistics, restraints.distances, restraints.dihedrals)
     quality = assess(
         topology,
         xyz,
