@@ -1,6 +1,8 @@
 """Connections and transactions, alike on PostgreSQL and SQLite."""
 
+import math
 import re
+import selectors
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ from kb.store.schema import REVISION, VERSION_TABLE, IntegerArray
 _WRITE_LOCK = 0x70726F74656B62
 _SQLITE_WAIT = 24 * 3600
 """Seconds. A second loader waits its turn."""
+_Selector = getattr(selectors, "PollSelector", selectors.DefaultSelector)
 _COPY_TYPES = {
     sa.Integer: "int4",
     sa.BigInteger: "int8",
@@ -30,17 +33,27 @@ _COPY_TYPES = {
 
 
 class Database:
-    """A PostgreSQL URL or an SQLite file; by default `$KB_DATABASE_URL`, then the user's own file."""
+    """A PostgreSQL URL or an SQLite file; by default `$KB_DATABASE_URL`, then the user's own file.
 
-    def __init__(self, db: PathLike | None = None) -> None:
+    `time_limit` is the seconds that a PostgreSQL statement may take, or an SQLite one may wait for a loader.
+    """
+
+    def __init__(self, db: PathLike | None = None, *, time_limit: float | None = None) -> None:
         url = _parse_url(named_database(db) or str(own_database()))
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.name = str(self.file) if self.file else _without_secrets(url)
-        options: dict[str, Any] = {"timeout": _SQLITE_WAIT} if self.file else {}
+        options: dict[str, Any] = {"timeout": time_limit or _SQLITE_WAIT} if self.file else {}
         if not self.file and "connect_timeout" not in url.query:
             options["connect_timeout"] = 10
+        if not self.file and time_limit:  # a server that has vanished enforces no limit
+            options |= {"keepalives_idle": 10, "tcp_user_timeout": math.ceil(1000 * max(time_limit, 10))}
         # Transactions are begun by hand, so that a single statement costs a single round trip.
         self.engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options)
+        if not self.file:
+            sa.event.listen(self.engine, "checkout", _replace_if_dropped)
+        if not self.file and time_limit:
+            limit = f"SET statement_timeout = {math.ceil(1000 * time_limit)}"
+            sa.event.listen(self.engine, "connect", lambda connection, _: connection.execute(limit))
         self._is_current = False
 
     def close(self) -> None:
@@ -156,6 +169,14 @@ def bulk_insert(connection: sa.Connection, table: sa.Table, rows: Iterable[Seque
             for row in rows:
                 copy.write_row(encoded(row))
     cursor.close()
+
+
+def _replace_if_dropped(connection: Any, *_: object) -> None:
+    """An idle connection is readable once the server has closed it. A ping would cost a round trip."""
+    with _Selector() as selector:
+        selector.register(connection.fileno(), selectors.EVENT_READ)
+        if selector.select(0):
+            raise sa.exc.DisconnectionError  # the pool opens another
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -24,11 +24,16 @@ if TYPE_CHECKING:
 MIN_RESIDUES = 20_000
 
 
+class UnfitSetError(StoreError):
+    """The set can be read, but lacks what the request needs; trying again will not help."""
+
+
 class KnowledgeBase:
     """The statistics of one set. It follows the set as loaders change it, and threads may share it.
 
     `db` is a PostgreSQL URL, an SQLite file or `"bundled"`. It defaults to `$KB_DATABASE_URL`, then to the
-    user's own file once that holds something, then to the bundled snapshot.
+    user's own file once that holds something, then to the bundled snapshot. `time_limit` is the seconds after
+    which a statement, or a wait for a loader, is given up.
 
     >>> with KnowledgeBase("bundled") as knowledge:
     ...     round(knowledge.query("ALA:CA", "TRP:CA").mean, 1)
@@ -36,9 +41,14 @@ class KnowledgeBase:
     """
 
     def __init__(
-        self, db: PathLike | None = None, set_name: str | None = None, *, allow_small: bool = False
+        self,
+        db: PathLike | None = None,
+        set_name: str | None = None,
+        *,
+        allow_small: bool = False,
+        time_limit: float | None = None,
     ) -> None:
-        self._source = _open_source(named_database(db), checked_set_name(set_name))
+        self._source = _open_source(named_database(db), checked_set_name(set_name), time_limit)
         self._distances = DistanceStatistics(self._source.read_rows)
         self._allow_small = allow_small
 
@@ -54,10 +64,19 @@ class KnowledgeBase:
     def status(self) -> Status:
         return self._source.read_rows(())[0]
 
+    def is_empty(self) -> bool:
+        """Whether the set awaits its first structures. A database that is missing or down is an error."""
+        if isinstance(self._source, Snapshot):
+            return False
+        from kb.store.stored_set import filled_sets
+
+        with self._source.database.reading() as connection:
+            return self._source.name not in filled_sets(connection)
+
     def require_enough(self) -> None:
         """Refuse a set that is too small to apply to a protein, unless `allow_small` was given."""
         if not self._allow_small and (status := self.status()).residues < MIN_RESIDUES:
-            raise StoreError(
+            raise UnfitSetError(
                 f"set {status.set_name!r} of {status.source} has {status.residues:,} residues, under the "
                 f"{MIN_RESIDUES:,} that reliable statistics need; use --db bundled, or --allow-small"
             )
@@ -110,13 +129,13 @@ class KnowledgeBase:
 
     def _stored(self, what: str) -> "StoredSet":
         if isinstance(self._source, Snapshot):
-            raise StoreError(
+            raise UnfitSetError(
                 f"{what} needs stored chains, which the bundled snapshot lacks; load some with `kb ingest`"
             )
         return self._source
 
 
-def _open_source(db: str | None, set_name: str) -> "Snapshot | StoredSet":
+def _open_source(db: str | None, set_name: str, time_limit: float | None) -> "Snapshot | StoredSet":
     if db == BUNDLED or (db is None and not _own_database_is_filled()):
         if set_name != DEFAULT_SET:
             raise StoreError(f"the bundled snapshot has no set {set_name!r}; load one with `kb ingest`")
@@ -124,7 +143,7 @@ def _open_source(db: str | None, set_name: str) -> "Snapshot | StoredSet":
     from kb.store.database import Database
     from kb.store.stored_set import StoredSet
 
-    return StoredSet(Database(db), set_name)
+    return StoredSet(Database(db, time_limit=time_limit), set_name)
 
 
 def _own_database_is_filled() -> bool:
