@@ -122,7 +122,7 @@ def time_against_the_wwpdb_grammar():
 
 
 def time_by_size(scratch):
-    random = np.random.default_rng(0)
+    random, select = np.random.default_rng(0), "(resid {} and name {})".format
     for length in (100, 1000, 10_000):
         structure = complete_structure(
             structure_of_sequences(["".join(random.choice(list(LETTERS[:20]), length))])
@@ -130,7 +130,7 @@ def time_by_size(scratch):
         protons = np.flatnonzero(structure.element == "H")
         numbers, names = structure.number[structure.residue] + 7, structure.atom_name
         lines = (
-            f"assign (resid {numbers[a]} and name {names[a]}) (resid {numbers[b]} and name {names[b]}) 4 2.2 1\n"
+            f"assign {select(numbers[a], names[a])} {select(numbers[b], names[b])} 4 2.2 1\n"
             for a, b in random.choice(protons, (20 * length, 2))
         )
         (scratch / "large.tbl").write_text("".join(lines))

@@ -36,7 +36,8 @@ def overview_figure(quality: Quality, maps: RamachandranMaps) -> Figure:
     profiles = _profiles(quality)
     heights = [1.6 * len(profiles), 2.6]
     figure = Figure(figsize=(12, sum(heights)), dpi=130, layout="constrained")
-    upper, lower = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=heights))
+    grid = figure.add_gridspec(2, height_ratios=heights)
+    upper, lower = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     _draw_profiles(upper.subplots(len(profiles), sharex=True, squeeze=False).ravel(), quality, profiles)
     _draw_ramachandran(lower.subplots(1, len(CASES)), quality, maps)
     return figure

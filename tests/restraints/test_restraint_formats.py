@@ -148,7 +148,8 @@ def test_cyana_angles(load):
 
 def test_cyana_continuations_and_the_compact_layout(load):
     restraints = load(
-        "2 SER HA 4 GLU- HN 4.5 1.0E+00\n2 SER HA 5 ASP- HN 0.00\n  11 GLY\n    HA1 12 MET HN 3.0\n    HA2 13 THR HN 3.5\n"
+        "2 SER HA 4 GLU- HN 4.5 1.0E+00\n2 SER HA 5 ASP- HN 0.00\n"
+        "  11 GLY\n    HA1 12 MET HN 3.0\n    HA2 13 THR HN 3.5\n"
     )
     pairs = [named_pairs(villin(), restraints, n) for n in range(3)]
     assert pairs == [{"A2.HA A4.H", "A2.HA A5.H"}, {"A11.HA2 A12.H"}, {"A11.HA3 A13.H"}]

@@ -163,6 +163,8 @@ def test_ions_are_found_whatever_their_numbers(load):
     restraints = load(text, structure=structure)
     assert named_pairs(structure, restraints, 150) == {"A3.OD1 A202.CA"}
     assert named_pairs(structure, restraints, 151) == {"A3.OD1 A201.CA", "A3.OD1 A202.CA"}
+    sparse = load("assign (resid 3 and name OD1) (resid 20 and name CA) 9 9 0", structure=structure)
+    assert named_pairs(structure, sparse) == {"A3.OD1 A20.CA"}
 
 
 def test_restraints_that_the_fold_cannot_be_from_are_pointed_out(load):

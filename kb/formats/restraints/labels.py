@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,6 +71,65 @@ class Placement:
     """Added to the file's residue numbers, it gives the structure's."""
 
 
+class _Clues(NamedTuple):
+    """What a file says of one residue."""
+
+    names: set[str]
+    atoms: set[str]
+
+
+def _gather_clues(records: Records, labels: set[Label]) -> dict[Key, _Clues]:
+    clues: dict[Key, _Clues] = defaultdict(lambda: _Clues(set(), set()))
+    linked = [residue for pair in records.disulfides for residue in pair]
+    for residue in {*records.sequence, *records.cis_peptides, *linked, *(label.residue for label in labels)}:
+        if residue.number is not None:
+            clues[residue.key].names.add(standard_name(residue.name))
+    for residue, name, step, _ in labels:
+        if residue.number is not None and not step:
+            clues[residue.key].atoms.add(name)
+    return dict(sorted(clues.items()))
+
+
+def _may_be_ion(key: Key, clues: dict[Key, _Clues], index: AtomIndex) -> bool:
+    """Is its one atom an element of which the structure has ions? A CA beside a residue is not calcium."""
+    names, atoms = clues[key]
+    symbols = set(map(_element_of, atoms))
+    if names & set(AMINO_ACIDS) or len(symbols) != 1 or not symbols <= index.ions.keys():
+        return "ION" in names
+    beside = (clues.get((key[0], key[1] + step, "")) for step in (-1, 1))
+    return symbols != {"CA"} or all(other is None or other.atoms == atoms for other in beside)
+
+
+def _make_groups(clues: dict[Key, _Clues], ions: set[Key], index: AtomIndex) -> list[Group]:
+    has_atom = {
+        name: np.array([bool(resolve(name, *template)) for template in index.templates])
+        for name in {name for _, atoms in clues.values() for name in atoms}
+    }
+    kind_names = np.array([name for name, _ in index.templates])
+    modified, anything = ~np.isin(kind_names, AMINO_ACIDS), np.ones(len(kind_names), bool)
+
+    def fits(names: set[str], atoms: set[str]) -> np.ndarray:
+        if stated := names & set(AMINO_ACIDS):
+            return (kind_names == min(stated)) | modified
+        return np.logical_and.reduce([anything, *(has_atom[name] for name in atoms)])
+
+    # A nameless CA stays with the chain that it is listed in: it is an ion only if no residue has its number.
+    with_protein = {key[0] for key in clues.keys() - ions} or {key[0] for key in clues}
+    chains: dict[str, list[Key]] = defaultdict(list)
+    for key, clue in clues.items():
+        if key not in ions or (clue == ({""}, {"CA"}) and key[0] in with_protein):
+            chains[key[0]].append(key)
+    return [
+        Group(
+            chain,
+            [key[1:] for key in keys],
+            residue_types(np.array([max(clues[key].names) for key in keys])),
+            np.array([fits(*clues[key]) for key in keys]),
+        )
+        for chain, keys in chains.items()
+    ]
+
+
 class LabelMap:
     """The numbering and the dialect of one file."""
 
@@ -80,62 +140,13 @@ class LabelMap:
         }
         selections.update(side for restraint in records.dihedrals for side in restraint.atoms)
         self._labels = {label for selection in selections for label in selection}
-        self.groups = self._make_groups()
+        clues = _gather_clues(records, self._labels)
+        self._ion_keys = {key for key in clues if _may_be_ion(key, clues, index)}
+        self.groups = _make_groups(clues, self._ion_keys, index)
         self._residues: dict[Key, int] = {}
         self.dialect = "IUPAC"
         self.copies: list[dict[int, int]] = []
         """For a file without chain names, each residue's twin in every further identical chain."""
-
-    def _make_groups(self) -> list[Group]:
-        templates = self.index.templates
-        names: dict[Key, set[str]] = defaultdict(set)
-        atoms: dict[Key, set[str]] = defaultdict(set)
-        records = self._records
-        declared = [
-            *records.sequence,
-            *records.cis_peptides,
-            *(r for pair in records.disulfides for r in pair),
-        ]
-        for residue in {*declared, *(label.residue for label in self._labels)}:
-            if residue.number is not None:
-                names[residue.key].add(standard_name(residue.name))
-        for residue, name, step, _ in self._labels:
-            if residue.number is not None and not step:
-                atoms[residue.key].add(name)
-        has_atom = {
-            name: np.array([bool(resolve(name, *template)) for template in templates])
-            for name in set().union(*atoms.values())
-        }
-        template_names = np.array([name for name, _ in templates])
-        modified = ~np.isin(template_names, AMINO_ACIDS)
-        anything = np.ones(len(templates), bool)
-
-        def fits(key: Key) -> np.ndarray:
-            if stated := names[key] & set(AMINO_ACIDS):
-                return (template_names == min(stated)) | modified
-            return np.logical_and.reduce([anything, *(has_atom[name] for name in atoms[key])])
-
-        def is_ion(key: Key) -> bool:
-            """A lone CA is calcium only if its neighbours by number do not make it part of a chain."""
-            symbols = {_element_of(name) for name in atoms.get(key, ())}
-            if names[key] & set(AMINO_ACIDS) or len(symbols) != 1 or not symbols <= self.index.ions.keys():
-                return "ION" in names[key]
-            beside = [atoms.get((key[0], key[1] + step, ""), {"CA"}) for step in (-1, 1)]
-            return symbols != {"CA"} or (beside == [{"CA"}] * 2 and len(has_atom) > 4)
-
-        self._ion_keys = set(filter(is_ion, names))
-        chains: dict[str, list[Key]] = defaultdict(list)
-        for key in sorted(names.keys() - self._ion_keys):
-            chains[key[0]].append(key)
-        return [
-            Group(
-                chain,
-                [key[1:] for key in keys],
-                residue_types(np.array([max(names[key]) for key in keys])),
-                np.array([fits(key) for key in keys]),
-            )
-            for chain, keys in chains.items()
-        ]
 
     def place(self, numbering: Numbering) -> None:
         """Find the numbering, and with it the dialect."""

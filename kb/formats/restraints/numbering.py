@@ -209,7 +209,7 @@ class Numbering:
         own = Lane(lane.chain, lane.residues[pairs[:, 1]], numbers, insertions, by_position=True)
         aligned = self._candidate(group, scores, ((own, 0),))
         # Each step in the offset costs as much as ruling out a placement, so chance matches do not pay.
-        steps = np.count_nonzero(np.diff(self._structure.number[own.residues] - numbers))
+        steps = int(np.count_nonzero(np.diff(self._structure.number[own.residues] - numbers)))
         return aligned if aligned.score - _MARGIN * max(steps, 1) > best.score else None
 
     def _precedent(self, group: Group) -> tuple[Piece, ...] | None:
