@@ -1,4 +1,4 @@
-"""A PostgreSQL server for tests and benchmarks: the one that is named, a container, or a throwaway cluster."""
+"""A PostgreSQL server for tests and benchmarks: a named one, a container, or a throwaway cluster."""
 
 import os
 import shutil

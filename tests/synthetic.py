@@ -31,7 +31,7 @@ def _place(a, b, c, length, angle, torsion):
 
 
 def backbone(rng, sequence, cis=()):
-    """Per residue, a dict of coordinates by atom name. `cis` holds the indices of residues before a cis bond."""
+    """Per residue, coordinates by atom name. `cis` holds the indices of residues before a cis bond."""
     basins = np.repeat(rng.choice(4, len(sequence), p=[0.45, 0.3, 0.2, 0.05]), 6)[: len(sequence)]
     n, ca, c = np.array([[0.0, 0, 0], [1.458, 0, 0], [2.009, 1.42, 0]]) + rng.uniform(-20, 20, 3)
     torsions = _BASINS[basins] + rng.normal(0, 5, (len(sequence), 2))
@@ -74,7 +74,7 @@ def write_entry(
     year=20,
     **options,
 ):
-    """`sequences` is one sequence or a list, for chains A, B and so on. `method=None` leaves out the header."""
+    """`sequences` is one, or a list for chains A, B and so on. `method=None` leaves out the header."""
     rng, path = np.random.default_rng(seed), Path(path)
     sequences = [sequences] if isinstance(sequences, str) else sequences
     lines = [line for n, own in enumerate(sequences) for line in atom_lines(rng, own, "ABCDEF"[n], **options)]

@@ -43,7 +43,7 @@ def _shared_options(formats: tuple[str, ...]) -> Callable[[Any], Any]:
             "--ss",
             "secondary",
             metavar="SOURCE",
-            help="Secondary structure: 'structure' (from FILE), letters such as CCHHHEEC, or a PSIPRED or DSSP file.",
+            help="'structure' (assigned from FILE), letters such as CCHHHEEC, or a PSIPRED or DSSP file.",
         ),
         click.option(
             "--cis", metavar="RESIDUES", help="Residues after a cis bond, if FILE does not show it."

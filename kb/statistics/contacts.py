@@ -7,7 +7,6 @@ import numpy as np
 from kb.structure.chain import Chain
 from kb.structure.chemistry import CA, CB, OTHER
 from kb.structure.geometry import pseudo_centroids
-from kb.structure.neighbours import pairs_within
 
 CUTOFF = 8.0
 MIN_SEPARATION = 4
@@ -44,6 +43,8 @@ def contact_points(chain: Chain, definition: str) -> np.ndarray:
 
 def contact_pairs(chain: Chain, definition: str) -> np.ndarray:
     """Shape (contacts, 2): residues i < j that are in contact."""
+    from kb.structure.neighbours import pairs_within  # reading stored contacts should not load Numba
+
     pairs = pairs_within(contact_points(chain, definition), CUTOFF)
     return pairs[pairs[:, 1] - pairs[:, 0] >= MIN_SEPARATION]
 

@@ -1,7 +1,7 @@
 """Potentials as sums of ordinary flat-bottomed restraints, for programs that have no tables.
 
-A curve is fitted by a quadratic spline with as few knots as keep it within the tolerance, since a program's
-time goes with the number of restraints. Each knot becomes a one-sided restraint with a signed weight.
+A curve is fitted by a quadratic spline. A restraint with a signed weight gives it two knots, one at each limit.
+A program's time goes with the number of restraints, so the fit takes as few as keep it within the tolerance.
 """
 
 from dataclasses import dataclass
@@ -14,13 +14,11 @@ from kb.statistics.potentials import POPULATED, Potentials
 
 TOLERANCE = 0.05
 """kcal/mol, over the populated bins."""
-_POINTS = 4
-"""Fitted points in a bin; every other one may be a knot."""
-_SAFETY = 0.87
-"""Leaves room for the error between the fitted points."""
+_FITTED, _CHECKED = 4, 16
+"""Points in a bin. Every other fitted point may be a knot."""
 _LEAST_WALL = 0.2
-_BASE = 3
-"""The constant, linear and square columns, which come before the knots."""
+_MOST_TERMS = 24
+_WIDEST = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,64 +39,110 @@ class HarmonicTerms:
 
 def harmonic_terms(potentials: Potentials, row: int) -> HarmonicTerms:
     first, last = potentials.populated[row].tolist()
-    points = np.arange(_POINTS * first, _POINTS * (last + 1) + 1)
-    x = points * (BIN_WIDTH / _POINTS)
+    points = np.arange(_CHECKED * first, _CHECKED * (last + 1) + 1)
+    x = points * (BIN_WIDTH / _CHECKED)
     energy = potentials.evaluate(np.array(row), x)[0]
     # Between peaks, where there is next to nothing, the fit may be looser.
-    nearby = potentials.probability[row].take([points // _POINTS, (points - 1) // _POINTS], mode="clip")
-    allowed = _SAFETY * TOLERANCE * np.clip(POPULATED / nearby.max(axis=0), 1, 20)
-    return _as_terms(x[::2], _fit_spline(x - x.mean(), energy, allowed))
+    nearby = potentials.probability[row].take([points // _CHECKED, (points - 1) // _CHECKED], mode="clip")
+    allowed = TOLERANCE * np.clip(POPULATED / nearby.max(axis=0), 1, 20)
+    fitted = slice(None, None, _CHECKED // _FITTED)
+    for share in (0.94, 0.85, 0.7, 0.5):
+        terms = _fit(x[fitted], energy[fitted], share * allowed[fitted])
+        if (np.abs(terms.evaluate(x) - energy) <= 0.985 * allowed).all():
+            break
+    return terms
 
 
-def _as_terms(x: np.ndarray, fit: np.ndarray) -> HarmonicTerms:
-    """One full parabola, knots that face away from it on both sides, and one wall for both ends."""
-    used = np.flatnonzero(fit[_BASE:])
-    knots, jumps = x[used + 1] - x.mean(), fit[_BASE:][used]
+def _fit(x: np.ndarray, energy: np.ndarray, allowed: np.ndarray) -> HarmonicTerms:
+    knots = x[::2]
+    # A ramp is max(0, x - knot)^2; the last is zero throughout. A term is the difference of two ramps.
+    ramps = np.maximum(x - knots[:, None], 0) ** 2
+    design = np.vstack([np.zeros((_MOST_TERMS, len(x))), ramps, x**0, x - x[0], energy]) / allowed
+    ends, fit = np.zeros((_MOST_TERMS, 2), np.int64), np.zeros(len(design))
+    used = _choose_terms(design, design @ design.T, ends, fit)
+    lower, upper = knots[ends[:used].T - _MOST_TERMS]
+    return _as_restraints(x[0], x[-1], lower, upper, fit[:used], fit[_MOST_TERMS], *fit[-3:-1])
+
+
+def _as_restraints(
+    start: float,
+    end: float,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    ramp_weight: np.ndarray,
+    square: float,
+    constant: float,
+    linear: float,
+) -> HarmonicTerms:
+    """A restraint is (r - lower)^2 less its two ramps. What is left over is a parabola in r - start."""
+    weight, shift = -ramp_weight, lower - start
     square, linear, constant = (
-        np.cumsum(np.append(fit[power], jumps * factor))
-        for power, factor in ((2, 1), (1, -2 * knots), (0, knots**2))
+        square - weight.sum(),
+        linear + 2 * weight @ shift,
+        constant - weight @ shift**2,
     )
-    base = int(np.abs(square).argmax())  # the tightest piece has its vertex nearby
-    vertex = -linear[base] / (2 * square[base])
-    below = np.arange(len(knots)) < base
-    lower = [vertex + x.mean(), *np.where(below, x[used + 1], 0.0)]
-    upper = [vertex + x.mean(), *np.where(below, np.inf, x[used + 1])]
-    weight = [square[base], *np.where(below, -jumps, jumps)]
-    outward = (2 * square[[0, -1]] * (x[[0, -1]] - x.mean()) + linear[[0, -1]]) * [-1, 1]
-    # An end that still falls gets a wall stiff enough to stop it within the tolerance.
-    needed = (np.maximum(_LEAST_WALL, np.minimum(outward, 0) ** 2 / (4 * TOLERANCE)) - square[[0, -1]]).max()
-    if needed > 0:
-        lower, upper, weight = [*lower, x[0]], [*upper, x[-1]], [*weight, needed]
-    offset = constant[base] - square[base] * vertex**2
-    return HarmonicTerms(np.array(lower), np.array(upper), np.array(weight), float(offset))
-
-
-def _fit_spline(x: np.ndarray, y: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Coefficients of 1, x, x^2 and max(0, x - knot)^2 for each possible knot; most are zero."""
-    design = np.vstack([x**0, x, x**2, np.maximum(x - x[2:-2:2, None], 0) ** 2, y]) / allowed
-    fit = np.zeros(len(design) - 1)
-    _choose_knots(design, design @ design.T, fit)
-    return fit
+    if abs(linear) < 2 * abs(square) * (start if linear * square > 0 else 20):
+        vertices, own = np.array([start - linear / (2 * square)]), np.array([square])
+    else:  # its vertex would be at no sensible distance, so two parabolas share the work
+        far = -linear / (2 * (end - start))
+        vertices, own = np.array([start, end]), np.array([square - far, far])
+    offset = constant - own @ (vertices - start) ** 2
+    lower, upper, weight = np.append(lower, vertices), np.append(upper, vertices), np.append(weight, own)
+    # Outside, every term is active. An end that still falls is stopped within the tolerance by a wall.
+    falling = min(2 * weight @ (lower - start), 2 * weight @ (end - upper), 0)
+    if (wall := max(_LEAST_WALL, falling**2 / (4 * TOLERANCE)) - weight.sum()) > 0:
+        lower, upper, weight = np.append(lower, start), np.append(upper, end), np.append(weight, wall)
+    return HarmonicTerms(lower, upper, weight, float(offset))
 
 
 @njit(cache=True, fastmath=True)
-def _choose_knots(design: np.ndarray, products: np.ndarray, fit: np.ndarray) -> None:
-    """Add knots until the fit is close enough. The last row of `design` is what is to be fitted."""
-    points = design.shape[1]
-    chosen = np.zeros(len(fit), np.bool_)
-    for column in range(_BASE):
-        _sweep(products, chosen, column)
-    for _ in range(points):
+def _choose_terms(design: np.ndarray, products: np.ndarray, ends: np.ndarray, fit: np.ndarray) -> int:
+    """Add terms until the fit is close enough, and return their number.
+
+    The rows of `design` are: room for the terms, the ramps, 1, x, and what is to be fitted.
+    """
+    points, chosen = design.shape[1], np.zeros(len(design), np.bool_)
+    for row in (len(design) - 3, len(design) - 2, _MOST_TERMS):
+        _sweep(products, chosen, row)
+    used = 0
+    while used < _MOST_TERMS:
         # The largest error is well above the root mean square, so small sizes need no closer look.
-        if products[-1, -1] < 4 * points:
-            _move_knots(products, chosen)
+        for _ in range(6 if products[-1, -1] < 8 * points else 0):
+            before = products[-1, -1]
+            for term in range(used):
+                _sweep(products, chosen, term)
+                _take_best_term(design, products, chosen, ends, term)
+            if products[-1, -1] > 0.97 * before:
+                break
         if products[-1, -1] < 0.7 * points and _minimax(design, chosen, fit) <= 1:
-            return
-        knot = _best_knot(products, chosen)
-        if knot == 0:
-            break
-        _sweep(products, chosen, knot)
+            return used
+        _take_best_term(design, products, chosen, ends, used)
+        used += 1
     _minimax(design, chosen, fit)
+    return used
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _take_best_term(
+    design: np.ndarray, products: np.ndarray, chosen: np.ndarray, ends: np.ndarray, term: int
+) -> None:
+    """Put into row `term`, and into the fit, the pair of ramps that lowers the squared error most."""
+    most = -1.0
+    own, with_error = np.diag(products), products[-1]
+    for a in range(_MOST_TERMS + 1, len(design) - 3):
+        # Wide terms are seldom better than one that runs to the end, and looking for them is slow.
+        for step in range(1, min(_WIDEST + 1, len(design) - 3 - a)):
+            b = a + step if step < _WIDEST else len(design) - 4
+            size = own[a] + own[b] - 2 * products[a, b]
+            if (with_error[a] - with_error[b]) ** 2 > most * size and size > 1e-7:
+                most, ends[term, 0], ends[term, 1] = (with_error[a] - with_error[b]) ** 2 / size, a, b
+    a, b = ends[term, 0], ends[term, 1]
+    for point in range(design.shape[1]):
+        design[term, point] = design[a, point] - design[b, point]
+    for other in range(len(products)):
+        products[term, other] = products[other, term] = products[a, other] - products[b, other]
+    products[term, term] = own[a] + own[b] - 2 * products[a, b]
+    _sweep(products, chosen, term)
 
 
 @njit(cache=True, fastmath=True)
@@ -117,34 +161,9 @@ def _sweep(products: np.ndarray, chosen: np.ndarray, column: int) -> None:
 
 
 @njit(cache=True, fastmath=True)
-def _best_knot(products: np.ndarray, chosen: np.ndarray) -> int:
-    """The column that lowers the squared error most, or 0 if there is none."""
-    best, most = 0, 0.0
-    for column in range(_BASE, len(chosen)):
-        if not chosen[column] and products[column, column] > 1e-8:
-            gain = products[column, -1] ** 2 / products[column, column]
-            if gain > most:
-                best, most = column, gain
-    return best
-
-
-@njit(cache=True, fastmath=True)
-def _move_knots(products: np.ndarray, chosen: np.ndarray) -> None:
-    for _ in range(6):
-        before = products[-1, -1]
-        for knot in range(_BASE, len(chosen)):
-            if chosen[knot]:
-                _sweep(products, chosen, knot)
-                better = _best_knot(products, chosen)
-                _sweep(products, chosen, better if better else knot)
-        if products[-1, -1] > 0.97 * before:
-            return
-
-
-@njit(cache=True, fastmath=True)
 def _minimax(design: np.ndarray, chosen: np.ndarray, fit: np.ndarray) -> float:
     """Lawson's reweighting: least squares that lean on the worst points. Returns the largest error."""
-    rows = [row for row in range(len(design)) if row == len(chosen) or chosen[row]]
+    rows = [row for row in range(len(design)) if row == len(design) - 1 or chosen[row]]
     size, points = len(rows) - 1, design.shape[1]
     weights, least = np.ones(points), 1e30
     for _ in range(20):

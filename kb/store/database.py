@@ -21,6 +21,7 @@ _WRITE_LOCK = 0x70726F74656B62
 _SQLITE_WAIT = 24 * 3600
 """Seconds. A second loader waits its turn."""
 _Selector = getattr(selectors, "PollSelector", selectors.DefaultSelector)
+_SQLITE_CACHE_KB = 400_000
 _COPY_TYPES = {
     sa.Integer: "int4",
     sa.BigInteger: "int8",
@@ -98,6 +99,9 @@ class Database:
         with self._transaction(begin) as connection:
             if not self.file:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
+            else:
+                # Readers are locked out only once changed pages spill from this cache.
+                connection.exec_driver_sql(f"PRAGMA cache_size = -{_SQLITE_CACHE_KB}")
             revision = _revision(connection)
             if revision is None or (upgrade and revision < REVISION):
                 migrate(connection)

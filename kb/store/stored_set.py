@@ -184,7 +184,7 @@ def read_tallies(
     query = sa.select(schema.tally).where(schema.tally.c.set_id == set_id)
     if names is not None:
         query = query.where(schema.tally.c.name.in_(names))
-    return {row.name: row.counts.reshape(row.shape) for row in connection.execute(query)}
+    return {row.name: row.counts.reshape(row.shape).copy() for row in connection.execute(query)}
 
 
 @lru_cache(maxsize=64)

@@ -7,7 +7,6 @@ import numpy as np
 
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import sequence_of
-from kb.structure.secondary import assign_secondary_structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,8 @@ class Chain:
 
 def protein_chains(structure: Structure) -> dict[str, Chain]:
     """The peptide chains of a structure by name, without ligands, water and unbonded residues."""
+    from kb.structure.secondary import assign_secondary_structure  # the type alone should not load Numba
+
     xyz = structure.positions(slice(None)).astype(np.float32)
     b_factor = np.where(structure.slots >= 0, structure.b_factor[structure.slots], np.nan).astype(np.float32)
     chains = {}

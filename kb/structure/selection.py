@@ -12,9 +12,16 @@ _RANGE = re.compile(rf"{_RESIDUE}(?:-{_RESIDUE})?")
 
 
 def select_residues(structure: Structure, text: str) -> np.ndarray:
-    """The mask of a comma-separated list of residues and ranges. One without a chain applies to all chains."""
+    """The mask of a comma-separated list of chains, residues and ranges.
+
+    A residue or range without a chain applies to all chains. A chain named by a digit is written `1:`.
+    """
     mask = np.zeros(len(structure.number), bool)
     for part in text.split(","):
+        chain = structure.chain == part.strip().removesuffix(":")
+        if chain.any() and part.strip() and not part.strip().isdigit():
+            mask |= chain
+            continue
         ranges = _ends(structure, part)
         if any(last < first or structure.chain[first] != structure.chain[last] for first, last in ranges):
             raise InputError(f"the range {part.strip()} does not run forwards within one chain")

@@ -10,9 +10,9 @@ def bounds(request: BoundsRequest) -> Rendered:
     for first, second, lower, upper in request.labelled(
         lambda residue: str(residue + 1), "{residue} '{atom}'"
     ):
-        residues, atoms = map(",".join, zip(first.split(), second.split(), strict=True))
+        (i, a), (j, b) = first.split(), second.split()
         lines.append(
-            f" &rst iresid=1, iat={residues}, atnam={atoms},\n"
+            f" &rst iresid=1, iat={i},{j}, atnam(1)={a}, atnam(2)={b},\n"
             f"  r1=0.0, r2={lower:.3f}, r3={upper:.3f}, r4=99.0, rk2={constant:.4f}, rk3={constant:.4f} /\n"
         )
     # AMBER takes an ampersand for the start of a namelist even within a comment.

@@ -79,12 +79,12 @@ class Request:
                 r"\w*", f"{self.segment(residue)}{structure.insertion[residue]}", re.ASCII
             ) or (not re.fullmatch(r"\w*", structure.chain[residue], re.ASCII)):
                 raise InputError(
-                    f"{structure.residue_label(residue)!r}: chain names, segment names and insertion codes "
+                    f"{structure.residue_label(residue)!r}: chain, segment and insertion codes "
                     "must be letters or digits"
                 )
             if uses[text] > 1:
                 raise InputError(
-                    f"{structure.residue_label(residue)} shares its label with another residue in this format; "
+                    f"{structure.residue_label(residue)} shares its label with another residue; "
                     "give each residue its own number, or choose one chain with --residues"
                 )
 

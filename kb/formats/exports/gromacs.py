@@ -1,4 +1,4 @@
-"""GROMACS topology fragments, in nm and kJ/mol. Atoms count from 1 in the order of the input file."""
+"""GROMACS topology fragments, in nm and kJ/mol. Atoms count from 1 within each chain of the input."""
 
 import numpy as np
 
@@ -49,10 +49,34 @@ def _fragment(request: Request, parameters: list[str], *run: str) -> Rendered:
         "the structure has no hydrogens, so its atom numbers will not be those of an all-atom topology; "
         "export from the file of `gmx pdb2gmx -o conf.pdb`",
     )  # fmt: skip
-    instructions = ["; At the very end of topol.top:", f'#include "{request.file_name}"', *run]
-    pairs = (request.pairs + 1).tolist()
-    lines = "".join(
-        f"{first} {second} {own}\n" for (first, second), own in zip(pairs, parameters, strict=True)
-    )
-    text = f"{request.header(';', instructions)}[ intermolecular_interactions ]\n[ bonds ]\n{lines}"
-    return Rendered({request.path: text}, instructions, warnings)
+    blocks = _bonds_by_chain(request, parameters)
+    place, include = 'just above "; Include Position restraint file":', f'#include "{request.file_name}"'
+    if len(blocks) == 1:
+        instructions, body = [f"; In topol.top, {place}", include, *run], "".join(blocks.values())
+    else:
+        instructions = [
+            f"; In each chain's .itp, with its name for X, {place}",
+            "#define KB_CHAIN_X",
+            include,
+            *run,
+        ]
+        body = "".join(
+            f"#ifdef KB_CHAIN_{name}\n#undef KB_CHAIN_{name}\n{own}#endif\n" for name, own in blocks.items()
+        )
+    return Rendered({request.path: request.header(";", instructions) + body}, instructions, warnings)
+
+
+def _bonds_by_chain(request: Request, parameters: list[str]) -> dict[str, str]:
+    """Each chain is a molecule type. GROMACS crashes on tabulated bonds that lie outside one."""
+    structure = request.structure
+    request.labels(lambda residue: f"{structure.chain[residue]} {structure.residue_id(residue)}", "")
+    chains = structure.chain[structure.residue]
+    blocks = {}
+    for name in dict.fromkeys(chains[request.pairs[:, 0]].tolist()):
+        own = np.flatnonzero(chains[request.pairs[:, 0]] == name)
+        numbers = (request.pairs[own] - np.argmax(chains == name) + 1).tolist()
+        lines = (
+            f"{first} {second} {parameters[n]}\n" for n, (first, second) in zip(own, numbers, strict=True)
+        )
+        blocks[name] = f"[ bonds ]\n{''.join(lines)}"
+    return blocks

@@ -1,6 +1,6 @@
 """NEF 1.1: the molecular system and one distance restraint list."""
 
-import hashlib
+import zlib
 from datetime import UTC, datetime
 from importlib.metadata import version
 
@@ -29,7 +29,8 @@ def bounds(request: BoundsRequest) -> Rendered:
 
     def label(residue: int) -> str:
         name = request.residue_name(residue)
-        return f"{structure.chain[residue] or 'A'} {structure.residue_id(residue)} {name if name.isalnum() else 'UNK'}"
+        place = f"{structure.chain[residue] or 'A'} {structure.residue_id(residue)}"
+        return f"{place} {name if name.isalnum() else 'UNK'}"
 
     restraints = [
         f"{n} {n} {first} {second} 1 {lower:.3f} {upper:.3f}"
@@ -51,7 +52,7 @@ def bounds(request: BoundsRequest) -> Rendered:
         "program_name": "protein-kb",
         "program_version": version("protein-kb"),
         "creation_date": now,
-        "uuid": f"protein-kb-{now}-{int(hashlib.sha256(''.join(restraints).encode()).hexdigest()[:8], 16):010}",
+        "uuid": f"protein-kb-{now}-{zlib.crc32(''.join(restraints).encode()):010}",
     }
     kind = {"potential_type": "square-well-parabolic", "restraint_origin": "unknown"}
     frames = [

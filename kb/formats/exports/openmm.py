@@ -16,9 +16,10 @@ def _bonds(topology):
     index = {}
     for chain in chains:
         for residue in chain.residues():
+            number = residue.id + residue.insertionCode.strip()
             for name in (chain.id.strip() or ".", "*") if len(chains) == 1 else (chain.id.strip() or ".",):
                 for atom in residue.atoms():
-                    index.setdefault((name, residue.id + residue.insertionCode.strip(), atom.name), atom.index)
+                    index.setdefault((name, number, atom.name), atom.index)
     for line in PAIRS.strip().splitlines():
         words = line.split()
         atoms = []
@@ -95,5 +96,6 @@ def _module(request: Request, code: str, parameters: list[str], data: str) -> Re
         "import runpy",
         f'system.addForce(runpy.run_path("{request.file_name}")["make_force"](topology))',
     ]
-    text = f'{request.header("#", instructions)}{_LOOKUP}{code}\nONE_CHAIN = {one_chain}\nPAIRS = """\n{pairs}"""\n{data}'
+    constants = f'ONE_CHAIN = {one_chain}\nPAIRS = """\n{pairs}"""\n{data}'
+    text = f"{request.header('#', instructions)}{_LOOKUP}{code}\n{constants}"
     return Rendered({request.path: text}, instructions)
