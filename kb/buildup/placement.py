@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kb.buildup.agreement import overlaid
 from kb.buildup.docking import dock
 from kb.buildup.graph import Edges, graph_of
-from kb.buildup.growth import FREE, Builder
+from kb.buildup.growth import FREE, LOOSE, Builder
 from kb.buildup.regions import explore, settle, violated
 from kb.buildup.relaxation import flatten, relax
-from kb.structure.superposition import best_fit, rmsd
 
 _CENTRED = 1e-5
 """Under this variance the middles of the intervals are exact distances, but for rounding."""
@@ -17,6 +17,9 @@ _NOISY = 0.01
 """Errors above this (angstrom) can hide that a group of atoms has a second position."""
 _SMALLEST_BODY = 10
 _EMBEDDINGS = 4
+_REPLICAS = 3
+_TRAPPED = 1.1
+"""A replica whose variance exceeds what its noise explains by this factor is no solution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ def place(edges: Edges, atoms: int, generator: np.random.Generator) -> Placement
     if not centred and noise > _NOISY:
         varies = explore(points, edges, outside, generator)
         settle(points, edges, movable, noise, generator)
-        core = core[~varies[core]]
+        core = core[~(varies | _unsteady(points, core, finite, variance, generator))[core]]
     return Placement(points, ~outside, builder.pinned(core), centred, embedded)
 
 
@@ -114,6 +117,29 @@ def _join(
     return members
 
 
+def _unsteady(
+    points: np.ndarray, core: np.ndarray, edges: Edges, variance: float, generator: np.random.Generator
+) -> np.ndarray:
+    """Mask of the atoms that land elsewhere when the core is built again from data with fresh noise.
+
+    This shows hinges, about which a well-built domain can swing or be mirrored.
+    """
+    unsteady = np.zeros(len(points), bool)
+    for _ in range(_REPLICAS):
+        error = generator.normal(size=len(edges.lower)) * np.sqrt(variance / edges.weight)
+        builder = Builder(
+            graph_of(edges._replace(lower=edges.lower + error, upper=edges.upper + error), len(points))
+        )
+        builder.points[:] = points
+        builder.body[core[: _SMALLEST_BODY * 3]] = 0
+        members = builder.grow(core[: _SMALLEST_BODY * 3])
+        if builder.refit(members, steps=100) < _TRAPPED * 2 * variance:
+            built = builder.body == 0
+            moved = overlaid(builder.points[:, :3], points[:, :3], built, either_hand=True)
+            unsteady |= built & (np.linalg.norm(moved - points[:, :3], axis=1) > 1.5 * LOOSE)
+    return unsteady
+
+
 def _try_embeddings(
     points: np.ndarray, edges: Edges, movable: np.ndarray, noise: float, generator: np.random.Generator
 ) -> bool:
@@ -129,10 +155,7 @@ def _try_embeddings(
         trial = embed(limits, generator)
         flatten(trial, edges.midpoints())
         if not movable.all():
-            exact = points[~movable, :3]
-            hand = min((trial[:, :3], -trial[:, :3]), key=lambda xyz: float(rmsd(xyz[~movable], exact)))
-            rotation, shift = best_fit(hand[~movable], exact)
-            trial[:, :3] = hand @ rotation + shift
+            trial[:, :3] = overlaid(trial[:, :3], points[:, :3], ~movable, either_hand=True)
             trial[~movable] = points[~movable]
         settle(trial, edges, movable, noise, generator)
         if relax(trial, edges, steps=0) < relax(points, edges, steps=0):

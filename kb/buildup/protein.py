@@ -2,30 +2,31 @@
 
 import numpy as np
 
+from kb.buildup.agreement import overlaid
 from kb.buildup.contradictions import check_triangles, merged_edges
 from kb.buildup.covalent import Volumes, covalent_bounds, torsion_bounds
 from kb.buildup.embedding import choose_landmarks, embed
 from kb.buildup.graph import Edges
 from kb.buildup.growth import LOOSE
 from kb.buildup.protein_penalty import ProteinPenalty, Stage
+from kb.buildup.relaxation import lifted
 from kb.buildup.smoothing import smooth
 from kb.buildup.solver import Solution, ranked_pieces, side_by_side
 from kb.structure.restraints import DihedralRestraints, DistanceRestraints
-from kb.structure.superposition import best_fit
 from kb.structure.topology import Topology
 
 TOLERANCE = 1.0
 """Measured restraints conflict a little; those that do so by more than this (angstrom) are contradictory."""
-STARTS = 8
+_STARTS, _KEPT = 8, 6
 _CONTACT_RADIUS = {"H": 0.95, "N": 1.35, "O": 1.3}
 _OTHER_RADIUS = 1.55
 _DATABASE_WEIGHT = 0.3
+_INWARD_FORCE, _RANDOM_FORCE = 0.006, 0.007
+_ATOMS_PER_PUSH = 30
 _TRIAL_OF_HAND = Stage(100, covalent=0.3, repulsion=0.0, squeeze=0.01)
-_IN_FOUR_DIMENSIONS = (
-    Stage(200, covalent=0.5, repulsion=0.05, squeeze=0.003),
-    Stage(150, covalent=1.0, repulsion=0.2, squeeze=0.03),
-    Stage(100, covalent=2.0, repulsion=0.5, squeeze=0.5),
-)
+_UNTANGLE = Stage(200, covalent=0.5, repulsion=0.05, squeeze=0.003)
+_PACK = Stage(150, covalent=1.0, repulsion=0.25, squeeze=0.05)
+_FLATTEN = Stage(100, covalent=2.0, repulsion=0.5, squeeze=0.5)
 _IN_THREE_DIMENSIONS = Stage(100, covalent=3.0, repulsion=1.0, squeeze=0.0)
 _POLISH = Stage(300, covalent=20.0, repulsion=2.0, squeeze=0.0)
 
@@ -37,10 +38,9 @@ def embed_protein(
     database: DistanceRestraints | None,
     *,
     generator: np.random.Generator,
-    starts: int = STARTS,
     tolerance: float = TOLERANCE,
 ) -> Solution:
-    """The best of several embeddings of a topology that was built extended.
+    """The consensus of several embeddings of a topology that was built extended.
 
     Bond lengths leave Eq. 19 no room, so an atom's radius is here its scatter over the better embeddings.
     The `database` bounds are only probable, and so yield to the restraints and never count as contradictions.
@@ -60,18 +60,23 @@ def embed_protein(
         Volumes(*(np.concatenate(columns) for columns in zip(volumes, twists, strict=True))),
         np.array([_CONTACT_RADIUS.get(element, _OTHER_RADIUS) for element in structure.element.tolist()]),
     )
-    fits = sorted((_fit(embed(limits, generator), penalty) for _ in range(starts)), key=lambda fit: fit[0])
-    best = fits[0][1]
-    penalty.lower(best, _POLISH)
-    check_triangles(firm, best, tolerance=tolerance)
-
     holding = restraints.take(np.isfinite(restraints.upper))
     piece = ranked_pieces(np.vstack([covalent.pairs, holding.pairs]).astype(np.int32), atoms)[1]
-    others = np.array([points[:, :3] for _, points in fits[1 : max(3 * starts // 4, 2)]])
+    fits = sorted(
+        (_fit(embed(limits, generator), penalty, generator) for _ in range(_STARTS)), key=lambda fit: fit[0]
+    )
+    values, models = zip(*fits[:_KEPT], strict=True)
+
+    # The mean of the fits, made whole again, is nearer the middle of what the data allow than any of them.
+    mean = _overlay(models, models[0], piece).mean(axis=0)
+    best = np.column_stack([mean, generator.normal(size=atoms) * 0.3])
+    penalty.lower(best, _PACK)
+    if _flatten(best, penalty) > values[-1]:
+        best = lifted(models[0])
+    penalty.lower(best, _POLISH)
     xyz = best[:, :3]
-    radius = np.zeros(atoms)
-    for members in (piece == index for index in range(piece.max() + 1)):
-        radius[members] = _scatter(others[:, members], xyz[members])
+    check_triangles(firm, xyz, tolerance=tolerance)
+    radius = np.sqrt(((_overlay(models, xyz, piece) - xyz) ** 2).sum(axis=2).mean(axis=0))
     return Solution(
         side_by_side(xyz, piece, firm), radius, (radius < LOOSE) & (piece == 0), piece, embedded=True
     )
@@ -106,19 +111,36 @@ def _single_pairs(restraints: DistanceRestraints, topology: Topology) -> Distanc
     return DistanceRestraints.between(restraints.pairs[heads], restraints.lower, upper)
 
 
-def _fit(points: np.ndarray, penalty: ProteinPenalty) -> tuple[float, np.ndarray]:
-    """Minimise whichever of an embedding and its mirror image takes L-amino acids better."""
+def _fit(
+    points: np.ndarray, penalty: ProteinPenalty, generator: np.random.Generator
+) -> tuple[float, np.ndarray]:
+    """The penalty and coordinates for whichever hand of an embedding takes L-amino acids better.
+
+    Embeddings are all swollen in the same way, and would agree on much that the data leave open. So each
+    is pushed for a while: inwards, and every few residues in a random direction.
+    """
     points = min((points, points * [-1, 1, 1, 1]), key=lambda hand: penalty.lower(hand, _TRIAL_OF_HAND))
-    for stage in _IN_FOUR_DIMENSIONS:
-        penalty.lower(points, stage)
+    penalty.lower(points, _UNTANGLE)
+    penalty.lower(points, _PACK)
+    along = np.arange(len(points)) / _ATOMS_PER_PUSH
+    pushes = generator.normal(size=(3, int(along[-1]) + 2))
+    outward = points[:, :3] - points[:, :3].mean(axis=0)
+    force = _RANDOM_FORCE * np.column_stack([np.interp(along, np.arange(len(axis)), axis) for axis in pushes])
+    force -= _INWARD_FORCE * outward / np.sqrt((outward**2).sum(axis=1).mean())
+    penalty.lower(points, _PACK, lifted(force - force.mean(axis=0)))
+    return _flatten(points, penalty), points[:, :3]
+
+
+def _flatten(points: np.ndarray, penalty: ProteinPenalty) -> float:
+    penalty.lower(points, _FLATTEN)
     points[:, 3] = 0.0
-    return penalty.lower(points, _IN_THREE_DIMENSIONS), points
+    return penalty.lower(points, _IN_THREE_DIMENSIONS)
 
 
-def _scatter(others: np.ndarray, xyz: np.ndarray) -> np.ndarray:
-    """Each atom's RMS distance from its place in `others`, superposed on the atoms that agree best."""
-    squared = np.zeros(len(xyz))
-    for _ in range(5):
-        rotation, shift = best_fit(others, xyz, 1 / (1 + squared) ** 2)
-        squared = ((others @ rotation + shift - xyz) ** 2).sum(axis=-1).mean(axis=0)
-    return np.sqrt(squared)
+def _overlay(models: tuple[np.ndarray, ...], xyz: np.ndarray, piece: np.ndarray) -> np.ndarray:
+    """The models superposed on `xyz`, each piece on its own."""
+    moved = np.array(models)
+    for index in range(piece.max() + 1):
+        for model in moved:
+            model[piece == index] = overlaid(model, xyz, piece == index, either_hand=False)[piece == index]
+    return moved

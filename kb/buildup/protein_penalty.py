@@ -37,8 +37,8 @@ class ProteinPenalty:
     volumes: Volumes
     contact_radius: np.ndarray
 
-    def lower(self, points: np.ndarray, stage: Stage) -> float:
-        """Minimise in place, and return the penalty."""
+    def lower(self, points: np.ndarray, stage: Stage, force: np.ndarray | None = None) -> float:
+        """Minimise in place, under a constant `force` on each atom if given, and return the penalty."""
         atoms = len(points)
         bonded = self.covalent.pairs[:, 0].astype(np.int64) * atoms + self.covalent.pairs[:, 1]
         steps = _LIST_STEPS if stage.repulsion else stage.steps
@@ -53,13 +53,19 @@ class ProteinPenalty:
                     Edges(close, touch, np.full(len(close), 1e30), np.full(len(close), stage.repulsion))
                 )
             edges = Edges(*(np.concatenate(columns) for columns in zip(*terms, strict=True)))
-            value = minimise(partial(self._evaluate, edges, stage), points, steps=steps, gain=1e-3)
+            value = minimise(partial(self._evaluate, edges, stage, force), points, steps=steps, gain=1e-3)
         return value
 
-    def _evaluate(self, edges: Edges, stage: Stage, points: np.ndarray, gradient: np.ndarray) -> float:
-        given = self.restraints
+    def _evaluate(
+        self, edges: Edges, stage: Stage, force: np.ndarray | None, points: np.ndarray, gradient: np.ndarray
+    ) -> float:
+        given, work = self.restraints, 0.0
+        if force is not None:
+            gradient -= force
+            work = float(np.vdot(force, points))
         return (
-            bound_penalty(points, gradient, *edges)
+            -work
+            + bound_penalty(points, gradient, *edges)
             + restraint_penalty(points, gradient, given.pairs, given.starts, given.lower, given.upper)
             + volume_penalty(points, gradient, *self.volumes, 0.1 * stage.covalent)
             + fourth_axis_penalty(points, gradient, stage.squeeze)

@@ -10,7 +10,10 @@ from kb.buildup.relaxation import flatten, relax, satisfy
 from kb.structure.neighbours import pairs_within
 
 _REPAIRS = 18
-_ALTERNATIVES = 10
+_ALTERNATIVES = (10, 20, 20)
+_HOLDING = 0.85
+_SWING = 3.0
+_TEMPERATURE = 1.5
 _FEW_BOUNDS = 0.62
 """An atom with less than this share of the median number of bounds may have other positions."""
 
@@ -38,7 +41,7 @@ class _Region:
         """Another fit: the movable atoms are thrown into four dimensions and pressed back."""
         trial, middles, fixed = points.copy(), self.edges.midpoints(), np.flatnonzero(~self.moving)
         trial[self.moving] += generator.normal(size=(self.moving.sum(), 4)) * middles.lower.mean() * 0.7
-        flatten(trial, middles, fixed=fixed, haste=generator.integers(4))
+        flatten(trial, middles, fixed=fixed, haste=int(generator.integers(4)))
         relax(trial, self.edges, steps=200, fixed=fixed)
         return trial
 
@@ -100,28 +103,63 @@ def explore(
     varies = np.zeros(len(points), bool)
     if not 0 < movable.sum() < len(points) / 2:
         return varies
-    region, lengths = _Region.of(edges, movable), edges.lengths(points)
+    lengths = edges.lengths(points)
     reach = float(np.quantile(lengths, 0.9))
-    close = len(pairs_within(points[:, :3].copy(), reach))
-    surprise = -np.log(max(1 - (lengths < reach).sum() / max(close, 1), 0.05))
-    middle = np.minimum((region.edges.lower + region.edges.upper) / 2, 1e30)
+    listed = (lengths < reach).sum() / max(len(pairs_within(points[:, :3].copy(), reach)), 1)
+    prior = reach, -np.log(max(1 - listed, 0.05))
+    for alternatives in _ALTERNATIVES:
+        varies |= _choose(points, edges, movable, prior, alternatives, generator)
+        # What varied is searched more closely, with the thinly bounded atoms that held it.
+        movable = varies.copy()
+        movable[edges.pairs[varies[edges.pairs[:, 0]] | varies[edges.pairs[:, 1]]]] = True
+        movable &= varies | (degree < _HOLDING * np.median(degree))
+        if not varies.any():
+            break
+    return varies
 
-    def cost(trial: np.ndarray) -> np.ndarray:
-        xyz = points[:, :3].copy()
-        xyz[region.atoms] = trial[:, :3]
-        pairs = pairs_within(xyz, reach)
-        owner = np.where(movable[pairs[:, 0]], pairs[:, 0], pairs[:, 1])
-        near = np.bincount(owner, minlength=len(xyz))[region.atoms] * region.moving
-        own = region.edges.lengths(trial)
-        misfit = np.where(np.isfinite(region.edges.upper), region.edges.weight * (own - middle) ** 2, 0.0)
-        listed = region.per_part(misfit - surprise * (own < reach))
-        return listed + surprise * np.bincount(region.part, near)[region.part] + 100 * region.strain(trial)
+
+def _choose(
+    points: np.ndarray,
+    edges: Edges,
+    movable: np.ndarray,
+    prior: tuple[float, float],
+    alternatives: int,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """Give each movable part the solution nearest to its likely ones, and return the atoms that vary.
+
+    `prior` is a distance, and minus the log of the chance that a closer pair is not listed.
+    """
+    region, (reach, surprise) = _Region.of(edges, movable), prior
+    middle = np.minimum((region.edges.lower + region.edges.upper) / 2, 1e30)
+    near = pairs_within(points[:, :3].copy(), reach + _SWING)
+    nearby = np.union1d(near[movable[near[:, 0]] | movable[near[:, 1]]], region.atoms)
+    own = np.searchsorted(nearby, region.atoms)
+
+    def over_parts(of_atoms: np.ndarray) -> np.ndarray:
+        return np.bincount(region.part, of_atoms)[region.part]
+
+    def unlikelihood(trial: np.ndarray) -> np.ndarray:
+        xyz = points[nearby, :3]
+        xyz[own] = trial[:, :3]
+        first, second = pairs_within(xyz, reach).T
+        close = np.bincount(np.where(movable[nearby[first]], first, second), minlength=len(xyz))[own]
+        lengths = region.edges.lengths(trial)
+        misfit = np.where(np.isfinite(region.edges.upper), region.edges.weight * (lengths - middle) ** 2, 0.0)
+        return region.per_part(misfit - surprise * (lengths < reach)) + surprise * over_parts(close)
 
     start = points[region.atoms]
-    trials = np.array([start, *(region.shaken(start, generator) for _ in range(_ALTERNATIVES))])
-    best = trials[np.argmin([cost(trial) for trial in trials], axis=0), np.arange(len(start))]
-    for trial in trials:
-        fits = region.strain(trial) < region.strain(best) + 0.05
-        varies[region.atoms] |= fits & (np.linalg.norm(trial - best, axis=1) > LOOSE)
-    points[region.atoms] = best
+    trials = np.array([start, *(region.shaken(start, generator) for _ in range(alternatives))])
+    strain = np.array([region.strain(trial) for trial in trials])
+    cost = np.array([unlikelihood(trial) for trial in trials]) + 100 * strain
+    chance = np.exp((cost.min(axis=0) - cost) / _TEMPERATURE)
+    mean = (chance[..., None] * trials).sum(axis=0) / chance.sum(axis=0)[:, None]
+    central = mean.copy()
+    relax(central, region.edges, steps=200, fixed=np.flatnonzero(~region.moving))
+    trials, strain = np.array([*trials, central]), np.array([*strain, region.strain(central)])
+    fits = strain < strain.min(axis=0) + 0.05
+    away = np.array([over_parts(((trial - mean) ** 2).sum(axis=1)) for trial in trials])
+    best = points[region.atoms] = trials[np.where(fits, away, np.inf).argmin(axis=0), np.arange(len(start))]
+    varies = np.zeros(len(points), bool)
+    varies[region.atoms] = (fits & (np.linalg.norm(trials - best, axis=2) > LOOSE)).any(axis=0)
     return varies
