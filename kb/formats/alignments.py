@@ -15,7 +15,7 @@ MAX_CELLS = 1 << 30
 """The most rows times query residues."""
 
 _ANNOTATION = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)$|.*_consensus$|consensus$", re.IGNORECASE)
-_CLUSTAL_TITLE = re.compile(r"CLUSTAL\b|.*multiple sequence alignment", re.IGNORECASE)
+_CLUSTAL_TITLE = re.compile(r"CLUSTAL\b|.*multiple\ssequence\salignment", re.IGNORECASE)
 _ALLOWED = (string.ascii_letters + "-.~*?").encode()
 _INSERTED = (string.ascii_lowercase + ".").encode()
 _TYPES = bytes(LETTERS.find(chr(code).upper()) % len(LETTERS) if code < 128 else OTHER for code in range(256))
@@ -179,5 +179,5 @@ def _ragged(names: list[str], rows: list[bytes]) -> InputError:
     odd = np.flatnonzero(lengths != usual)
     return InputError(
         f"rows differ in length: sequence {names[odd[0]]} has {lengths[odd[0]]} columns where others have "
-        f"{usual} ({len(odd)} of {len(rows)} rows differ); the file is cut short or its sequences are not aligned"
+        f"{usual} ({len(odd)} of {len(rows)} rows differ); the file is cut short or not aligned"
     )
