@@ -92,6 +92,8 @@ class Builder:
         body[members] = 0
         if len(members) > 4:
             _peel(self.graph, self.points, body, members, self._rows, self.variance(members))
+        elif (self._inner_edges(members).weight < (LOOSE / 2) ** -2).any():
+            body[members] = FREE
         return body == 0
 
     def _inner_edges(self, members: np.ndarray) -> Edges:
@@ -104,7 +106,7 @@ class Builder:
 def _variance(edges: Edges, points: np.ndarray) -> float:
     """From the median error, so that a few wrong distances do not pass for noise in all of them."""
     spare = len(edges.pairs) - (3 * len(points) - 6)
-    if spare <= 0:
+    if spare <= 0 or len(points) < 5:
         return 0.0
     squares = edges.weight * edges.slack(points) ** 2
     return min(float(squares.mean()), 3 * float(np.median(squares))) * len(squares) / spare
@@ -155,8 +157,14 @@ def _fattest_clique(graph: Graph, body: np.ndarray, atom: int, place: np.ndarray
                 bc = (bb + cc - squared[b, c]) / 2
                 gram = aa * bb * cc + 2 * ab * ac * bc - aa * bc * bc - bb * ac * ac - cc * ab * ab
                 doubts = doubt[0, a] + doubt[0, b] + doubt[0, c] + doubt[a, b] + doubt[a, c] + doubt[b, c]
-                if gram > 1e-8 * aa * bb * cc and aa * bb > ab * ab and gram / doubts > best:
-                    best = gram / doubts
+                # A flat clique still counts a little, by its area: the whole structure may be flat.
+                area = aa * bb - ab * ab
+                if (
+                    area > 1e-8 * aa * bb
+                    and np.isfinite(gram)
+                    and (max(gram, 0.0) + 1e-6 * area) / doubts > best
+                ):
+                    best = (max(gram, 0.0) + 1e-6 * area) / doubts
                     clique[0], clique[1], clique[2], clique[3] = atom, near[a], near[b], near[c]
     for index in range(size):
         place[near[index]] = 0

@@ -62,6 +62,8 @@ def place(edges: Edges, atoms: int, generator: np.random.Generator) -> Placement
         varies = explore(points, edges, outside, generator)
         settle(points, edges, movable, noise, generator)
         core = core[~(varies | _unsteady(points, core, finite, variance, generator))[core]]
+    if atoms < 4 and 2 * len(finite.pairs) == atoms * (atoms - 1):
+        core = np.arange(atoms)
     return Placement(points, ~outside, builder.pinned(core), centred, embedded)
 
 

@@ -17,9 +17,7 @@ MAX_DISTANCE = 1e6
 NAMED_COLUMNS = ("chain1", "res1", "atom1", "chain2", "res2", "atom2", "lower", "upper")
 
 _TITLE_LINES = 10
-_NUMBERED_ROW = re.compile(
-    r"""[\s"]*(?:[-+]?\d+(?:\.0*|\.\d+e\+\d+)?[\s",;|]+){2}[-+]?\.?\d""", re.IGNORECASE
-)
+_NUMBERED_ROW = re.compile(r"""[\s"]*(?:[-+]?\d+(?:\.0*|\.\d+e\+\d+)?[\s",;|]+){2}\S""", re.IGNORECASE)
 _RESTRAINT_SYNTAX = re.compile(r"\s*(?:assi(?:gn)?\s*\(|data_|save_|loop_)", re.IGNORECASE)
 _RESIDUE_ID = re.compile(r"(-?\d{1,9})(?:\.0*)?([A-Za-z]?)")
 _BLANK = ' \t,;|"\xa0'
