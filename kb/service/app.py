@@ -12,6 +12,7 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import ValidationError
 
 from kb.errors import KbError, StoreError
 from kb.formats.exports import BOUNDS_FORMATS, POTENTIAL_FORMATS
@@ -60,7 +61,7 @@ _DOWNLOAD: dict[str, Any] = {
         }
     },
 }
-_UPLOAD = _DOWNLOAD | {
+_UPLOAD: dict[str, Any] = _DOWNLOAD | {
     "description": "The body is a PDB, mmCIF or FASTA file, which may be gzipped. Nothing is kept.",
     "openapi_extra": {"requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}},
 }
@@ -96,9 +97,16 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(AnswerCache, source=source, prefix=API)
     app.add_middleware(Guard)
 
-    @app.get(f"{API}/distribution", response_model=models.Distribution)
-    async def distribution(query: Annotated[models.DistributionQuery, Query()]) -> Response:
+    parameters = {"parameters": models.DistributionQuery.openapi_parameters()}
+
+    @app.get(f"{API}/distribution", response_model=models.Distribution, openapi_extra=parameters)
+    async def distribution(request: Request) -> Response:
         """One distance's histogram, bounds and potential, as `kb query --json` gives them."""
+        # FastAPI's own reading of these parameters takes nearly as long as the query.
+        try:
+            query = models.DistributionQuery.model_validate(dict(request.query_params))
+        except ValidationError as error:
+            return await _parameter_error(request, error)
         if DistanceType.parse(query.first, query.second, query.via, query.separation, query.ss).is_tabulated:
             return await threads.run(partial(jobs.distribution, source.knowledge, query))
         return await processes.run(jobs.measured_distribution, source.settings, query)

@@ -32,7 +32,7 @@ class Guard:
 
         def send_with_headers(message: Message) -> Awaitable[None]:
             return send(
-                message | {"headers": message["headers"] + _HEADERS} if "status" in message else message
+                {**message, "headers": message["headers"] + _HEADERS} if "status" in message else message
             )
 
         app = self._app

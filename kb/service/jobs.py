@@ -17,7 +17,7 @@ from kb.formats.secondary_structure import is_letters
 from kb.formats.sequences import protein_of_sequence, read_protein
 from kb.service.models import BoundsQuery, DistributionQuery, DownloadQuery
 from kb.service.responses import CHECKSUM_HEADER, json_response
-from kb.service.settings import MAX_RESIDUES, MAX_UNPACKED_BYTES, Settings
+from kb.service.settings import MAX_RESIDUES, MAX_SEQUENCE_BYTES, MAX_UNPACKED_BYTES, Settings
 from kb.statistics import contact_laws as laws
 from kb.store.knowledge_base import KnowledgeBase, UnfitSetError
 from kb.structure.atoms import Structure
@@ -97,6 +97,10 @@ def _protein(content: bytes, folder: Path) -> Structure:
         path.write_bytes(content)
         content = read_bytes(path, limit=MAX_UNPACKED_BYTES).removeprefix(b"\xef\xbb\xbf")
         if not _COORDINATES.search(content.replace(b"\r", b"\n")):
+            if len(content) > MAX_SEQUENCE_BYTES:
+                raise InputError(
+                    f"the input has no atoms, and the limit is {MAX_SEQUENCE_BYTES >> 10} kB for sequences"
+                )
             if b">" not in content:
                 return protein_of_sequence(content.decode(errors="replace"))
             path = path.rename(path.with_suffix(".fasta"))

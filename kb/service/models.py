@@ -26,6 +26,20 @@ class Parameters(BaseModel):
     # A misspelt name that was ignored would give the answer to another question.
     model_config = ConfigDict(extra="forbid")
 
+    @classmethod
+    def openapi_parameters(cls) -> list[dict[str, Any]]:
+        schema = cls.model_json_schema()
+        return [
+            {
+                "name": name,
+                "in": "query",
+                "required": name in schema["required"],
+                "description": own["description"],
+                "schema": own,
+            }
+            for name, own in schema["properties"].items()
+        ]
+
 
 class DistributionQuery(Parameters):
     first: str = _text("RESIDUE:ATOM, the earlier in sequence; X is any residue.", "ALA:CA", max_length=16)

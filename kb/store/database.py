@@ -47,7 +47,8 @@ class Database:
         if not self.file and "connect_timeout" not in url.query:
             options["connect_timeout"] = 10
         if not self.file and time_limit:  # a server that has vanished enforces no limit
-            options |= {"keepalives_idle": 10, "tcp_user_timeout": math.ceil(1000 * max(time_limit, 10))}
+            patience = {"keepalives_idle": 10, "tcp_user_timeout": math.ceil(1000 * max(time_limit, 10))}
+            options |= {name: value for name, value in patience.items() if name not in url.query}
         # Transactions are begun by hand, so that a single statement costs a single round trip.
         self.engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", connect_args=options)
         if not self.file:

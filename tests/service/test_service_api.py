@@ -162,6 +162,7 @@ def test_large_bodies_are_refused(service):
     url, block = "/api/v1/bounds?format=tsv", b"A" * (1 << 20)
     assert service.post(url, content=b"A" * (MAX_BODY_BYTES + 1)).status_code == 413
     assert service.post(url, content=iter([block] * (1 + (MAX_BODY_BYTES >> 20)))).status_code == 413
+    assert "256 kB for sequences" in service.post(url, content=b"/".join([block[:99_000]] * 60)).text
     packed = gzip.compress(block) * (8 + (MAX_UNPACKED_BYTES >> 20))
     assert service.post(url, content=packed).json() == {"detail": "the input: larger than the limit of 64 MB"}
 
