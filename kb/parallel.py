@@ -1,4 +1,4 @@
-"""The one way to map work over processes."""
+"""The one way to map work over local processes or a Dask cluster."""
 
 import multiprocessing
 import os
@@ -7,9 +7,12 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any, TypeVar
 
 from kb.errors import KbError
 
@@ -20,11 +23,34 @@ Progress = Callable[[int, int], None]
 """Called with the number of items done and the total."""
 
 _CHUNKS_AHEAD_PER_WORKER = 8
+_cluster: ContextVar[Any] = ContextVar("cluster", default=None)
 
 
 def available_cores() -> int:
     """The cores that this process may use, which a batch system may have limited."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[None]:
+    """Within the block, parallel work runs on the Dask scheduler at `address`.
+
+    Its workers need the same protein-kb, and must see input files under the same absolute paths.
+    """
+    try:
+        from distributed import Client
+    except ImportError:
+        raise KbError("--scheduler needs Dask: install protein-kb with the extra 'cluster'") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise KbError(f"no Dask scheduler answers at {address} ({error})") from None
+    token = _cluster.set(client)
+    try:
+        yield
+    finally:
+        _cluster.reset(token)
+        client.close()
 
 
 def parallel_map(
@@ -35,17 +61,33 @@ def parallel_map(
     chunk: int = 1,
     progress: Progress | None = None,
 ) -> Iterator[Result]:
-    """Yield `function(item)` in order, from `jobs` processes (default: every core).
+    """Yield `function(item)` in order, from `jobs` processes (default: every core) or from the cluster.
 
     Workers run only a little ahead of the consumer, so memory does not grow with the number of items.
     """
     chunks = [items[start : start + chunk] for start in range(0, len(items), chunk)]
     jobs = min(jobs or available_cores(), len(chunks))
-    results = map(function, items) if jobs <= 1 else _in_processes(function, chunks, jobs)
+    results: Iterator[Result]
+    if (client := _cluster.get()) is not None:
+        results = _on_dask(function, chunks, client)
+    else:
+        results = map(function, items) if jobs <= 1 else _in_processes(function, chunks, jobs)
     for done, result in enumerate(results, start=1):
         if progress:
             progress(done, len(items))
         yield result
+
+
+def _in_order(
+    submit: Callable[..., Any], function: Callable[[Item], Result], chunks: list[Sequence[Item]], workers: int
+) -> Iterator[Result]:
+    pending: deque[Any] = deque()
+    for items in chunks:
+        pending.append(submit(_map_chunk, function, items))
+        if len(pending) >= workers * _CHUNKS_AHEAD_PER_WORKER:
+            yield from pending.popleft().result()
+    while pending:
+        yield from pending.popleft().result()
 
 
 def _in_processes(
@@ -55,21 +97,33 @@ def _in_processes(
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(jobs, mp_context=context, initializer=_prepare_worker)
-    pending: deque[Future[list[Result]]] = deque()
     try:
-        for items in chunks:
-            pending.append(pool.submit(_map_chunk, function, items))
-            if len(pending) >= jobs * _CHUNKS_AHEAD_PER_WORKER:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+        yield from _in_order(pool.submit, function, chunks, jobs)
     except BrokenProcessPool:
         raise KbError("a worker process died, perhaps for lack of memory; try fewer --jobs") from None
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        raise
     finally:
-        if pending:
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.terminate()
         pool.shutdown(cancel_futures=True)
+
+
+def _on_dask(
+    function: Callable[[Item], Result], chunks: list[Sequence[Item]], client: Any
+) -> Iterator[Result]:
+    """The scheduler gives a lost worker's chunks to another; they only compute, so nothing counts twice."""
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    try:
+        # A batch system may start its workers later, so their present number is only a floor.
+        workers = max(sum(client.nthreads().values()), 16)
+        yield from _in_order(partial(client.submit, pure=False), function, chunks, workers)
+    except KilledWorker:
+        raise KbError("one piece of work killed several Dask workers, perhaps for lack of memory") from None
+    except (CancelledError, CommClosedError):
+        raise KbError("the connection to the Dask scheduler was lost") from None
 
 
 def _map_chunk(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

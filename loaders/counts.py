@@ -14,7 +14,7 @@ from kb.statistics.checksum import row_digest, set_checksum
 from kb.statistics.contacts import DEFINITIONS, count_chain_contacts
 from kb.statistics.counting import count_distances
 from kb.statistics.histograms import Key, Row, add_rows
-from kb.statistics.tallies import TALLIES
+from kb.statistics.tallies import TALLIES, NonLocalTally
 from kb.store.database import bulk_insert
 from kb.store.packing import unpack_chain
 from kb.store.schema import chain_contacts, distance_counts, tally
@@ -98,7 +98,11 @@ def _count_chains(
     records = []
     for change in changes:
         chain = unpack_chain(change.data)
-        add_tables(totals, {name: TALLIES[name](chain) for name in names}, change.sign)
+        for name in names:
+            if isinstance(count := TALLIES[name], NonLocalTally):
+                totals[name] = count.add_to(totals.get(name), chain, change.sign)
+            else:
+                add_tables(totals, {name: count(chain)}, change.sign)
         for definition in DEFINITIONS if change.sign > 0 else ():
             own = count_chain_contacts(chain, definition)
             records.append(

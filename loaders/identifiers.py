@@ -1,11 +1,13 @@
 """PDB ids, and what a file's name says about its entry."""
 
+import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
+
+from kb.files import PathLike
 
 _ID = r"(?:pdb_[0-9a-z]{8}|[1-9][0-9a-z]{3})"
-_EXTENSION = re.compile(r"\.(?:pdb|ent|cif|mmcif)(?:\.gz)?$", re.IGNORECASE)
+_EXTENSION = re.compile(r"\.(?:pdb|ent|cif|mmcif|bcif)(?:\.gz)?$", re.IGNORECASE)
 _ARCHIVE_NAME = re.compile(rf"(?:pdb(?!_))?({_ID})", re.IGNORECASE)
 _CHAIN_FILE_NAME = re.compile(rf"({_ID})[_.-]?([a-z0-9](?:\d\d)?|[a-z]{{2}})", re.IGNORECASE)
 
@@ -34,8 +36,8 @@ class FileName:
     """`A00` for `1a1xA00.pdb`, which holds a piece of its entry; otherwise empty."""
 
     @classmethod
-    def of(cls, path: Path) -> "FileName":
-        stem = stem_of(path.name)
+    def of(cls, path: PathLike) -> "FileName":
+        stem = stem_of(os.path.basename(path))  # noqa: PTH119 (Path is slow for a whole mirror)
         if whole := _ARCHIVE_NAME.fullmatch(stem):
             return cls(stem, extended_id(whole[1]), "")
         if piece := _CHAIN_FILE_NAME.fullmatch(stem):

@@ -5,11 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from kb.errors import InputError
 from kb.files import PathLike, read_text
-from loaders.identifiers import extended_id, stem_of
+from loaders.identifiers import FileName, extended_id, stem_of
 
 _COLUMNS = {
     **dict.fromkeys(["file", "filename", "path"], "file"),
@@ -45,8 +44,13 @@ class Index:
     by_id: dict[str, list[Listing]]
     """The rows that name no file."""
 
-    def find(self, path: Path, pdb_id: str | None) -> list[Listing]:
-        return self.by_file.get(stem_of(path.name)) or self.by_id.get(pdb_id or "", [])
+    @property
+    def ids(self) -> list[str]:
+        listed = (row.pdb_id for rows in self.by_file.values() for row in rows if row.pdb_id)
+        return [*self.by_id, *listed]
+
+    def find(self, name: FileName) -> list[Listing]:
+        return self.by_file.get(name.stem) or self.by_id.get(name.pdb_id or "", [])
 
 
 def read_index(path: PathLike) -> Index:

@@ -2,17 +2,20 @@
 
 import hashlib
 import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from kb.errors import InputError
 from kb.formats.coordinates import CoordinateFile, Header
+from kb.parallel import Progress, parallel_map
 from kb.store.packing import pack_chain
 from kb.structure.chain import Chain, protein_chains
-from loaders.identifiers import FileName, extended_id
+from loaders.discovery import File, Found, LeftOut
+from loaders.identifiers import extended_id
 from loaders.index import Index, Listing
 
 MIN_IDENTITY = 0.4
+BATCH_RESIDUES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Job:
-    path: Path
+    file: File
     fingerprint: str
     listings: list[Listing]
     criteria: Criteria
@@ -66,36 +69,67 @@ class Job:
 class Outcome:
     """A file's entries, or why it has none."""
 
-    file: str
+    job: Job
     entries: tuple[Entry, ...] = ()
     reason: str = ""
     failed: bool = False
 
-
-def plan_job(path: Path, index: Index | None, criteria: Criteria) -> Job:
-    """The fingerprint changes with the file's size and time, and with what the index says about it."""
-    listings = index.find(path, FileName.of(path).pdb_id) if index else []
-    status = path.stat()
-    described = repr((status.st_size, status.st_mtime_ns, listings))
-    return Job(path, hashlib.sha256(described.encode()).hexdigest()[:16], listings, criteria)
+    @property
+    def left_out(self) -> LeftOut:
+        return LeftOut(self.job.file.shown, self.reason)
 
 
-def source_of(path: Path) -> str:
-    """A file's absolute name as text that a database can hold."""
-    return os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace")
+def plan_jobs(found: Found, index: Index | None, criteria: Criteria) -> Iterator[Job]:
+    """A fingerprint changes with the file's size and time, and with all else that decides its fate."""
+    for file in found.files:
+        listings = index.find(file.name) if index else []
+        try:
+            status = os.stat(file.target)  # noqa: PTH116 (Path is slow for a whole mirror)
+        except OSError as error:
+            found.failed.append(LeftOut(file.shown, error.strerror or "cannot be read"))
+            continue
+        facts = status.st_size, status.st_mtime_ns, listings, criteria.max_resolution, criteria.max_r_free
+        yield Job(file, hashlib.sha256(repr(facts).encode()).hexdigest()[:16], listings, criteria)
 
 
-def read_entries(job: Job) -> Outcome:
+def as_text(name: str) -> str:
+    """A file name as text that a database can hold."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def read_files(work: Sequence[Job], jobs: int | None, progress: Progress | None) -> Iterator[Outcome]:
+    # Files are read here until one has loaded the compiled kernels, which the workers then inherit.
+    done = 0
+    for job in work[:20]:
+        outcome = _read_or_fail(job)
+        done += 1
+        yield outcome
+        if outcome.entries:
+            break
+    shifted = None if progress is None else lambda count, _: progress(done + count, len(work))
+    yield from parallel_map(_read_or_fail, work[done:], jobs=jobs, chunk=16, progress=shifted)
+
+
+def batches(outcomes: Iterable[Outcome], residues: int) -> Iterator[list[Outcome]]:
+    batch, size = [], 0
+    for outcome in outcomes:
+        batch.append(outcome)
+        size += sum(len(own.sequence) for new in outcome.entries for own in new.chains)
+        if size >= residues:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _read_or_fail(job: Job) -> Outcome:
     try:
         return _read(job)
     except InputError as error:
-        return Outcome(
-            str(job.path), reason=str(error).removeprefix(str(job.path)).lstrip(":, "), failed=True
-        )
+        return Outcome(job, reason=str(error).removeprefix(job.file.target).lstrip(":, "), failed=True)
 
 
 def _read(job: Job) -> Outcome:
-    parsed = CoordinateFile(job.path)
+    parsed = CoordinateFile(job.file.target)
     structure = parsed.models(first_only=True, observed_only=True)[0]
     header, listings = parsed.header, job.listings
     method = header.method or next((row.method for row in listings if row.method), None)
@@ -106,11 +140,11 @@ def _read(job: Job) -> Outcome:
         if header.obsolete
         else _objection(job.criteria, method, resolution, r_free)
     ):
-        return Outcome(str(job.path), reason=reason)
+        return Outcome(job, reason=reason)
     assert method and resolution
     chains = protein_chains(structure)
     if not chains:
-        return Outcome(str(job.path), reason="no protein chain")
+        return Outcome(job, reason="no protein chain")
     pdb_id, suffix = _identify(job, header)
     listed = [name for row in listings for name in row.chains] if all(row.chains for row in listings) else []
     if listed:
@@ -120,12 +154,12 @@ def _read(job: Job) -> Outcome:
     if listed or suffix:
         parts = {f"{chain.name} {suffix}".strip(): [chain] for chain in packed}
     facts = method, resolution, r_free, header.revision
-    source = source_of(job.path)
+    source = as_text(job.file.target)
     entries = (
         Entry(pdb_id, part, *facts, _content_hash(own, facts), source, job.fingerprint, tuple(own))
         for part, own in parts.items()
     )
-    return Outcome(str(job.path), tuple(entries))
+    return Outcome(job, tuple(entries))
 
 
 def _objection(criteria: Criteria, method: str | None, resolution: float | None, r_free: float | None) -> str:
@@ -146,12 +180,11 @@ def _objection(criteria: Criteria, method: str | None, resolution: float | None,
 
 def _identify(job: Job, header: Header) -> tuple[str, str]:
     """The entry's id, and the end of the file's name if that marks it as a piece of the entry."""
-    name = FileName.of(job.path)
+    name = job.file.name
     listed = next((row.pdb_id for row in job.listings if row.pdb_id), None)
     archive_id = None if name.part else name.pdb_id
     pdb_id = listed or archive_id or extended_id(header.entry_id) or name.pdb_id
-    local_name = os.fsencode(name.stem).decode(errors="backslashreplace")
-    return pdb_id or local_name, name.part if name.pdb_id == pdb_id else ""
+    return pdb_id or as_text(name.stem), name.part if name.pdb_id == pdb_id else ""
 
 
 def _listed_chains(chains: dict[str, Chain], names: list[str]) -> dict[str, Chain]:

@@ -1,8 +1,8 @@
 """Changing a set: entries, cull and counts move together, in one transaction."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, namedtuple
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, fields, replace
 from typing import Any, NamedTuple
@@ -12,20 +12,42 @@ import sqlalchemy as sa
 from kb.errors import StoreError
 from kb.statistics.tallies import TALLIES
 from kb.store.database import Database, bulk_insert
-from kb.store.schema import chain, chain_atoms, entry, structure_set
+from kb.store.schema import chain, chain_atoms, entry, rejected_file, structure_set
 from kb.store.stored_set import chain_with_entry, find_set, in_batches, read_packed_chains, read_tallies
 from loaders import counts
 from loaders.cull import REPRESENTATIVE, UNDECIDED, cull
-from loaders.selection import Criteria, Entry
+from loaders.selection import Criteria, Entry, Outcome
 
 _ENTRY_FIELDS = [column.name for column in entry.c][2:]
-_CHAINS_AT_ONCE = 5000
+_StoredEntry = namedtuple("_StoredEntry", [column.name for column in entry.c])  # type: ignore[misc]
+_CHAINS_AT_ONCE = 8000
 _MERGE_SHARE = 0.1
 """Recent rows are merged once they hold this share of the set's residues."""
 
 
-def criteria_of(stored_set: Any) -> Criteria:
+def _criteria_of(stored_set: Any) -> Criteria:
     return Criteria(*(getattr(stored_set, field.name) for field in fields(Criteria)))
+
+
+def held_entries(
+    database: Database, set_name: str, limits: Mapping[str, float | None]
+) -> tuple[Criteria, Sequence[Any]]:
+    """The criteria for a load, given the limits that the user has named, and the set's entries."""
+    given: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
+    if database.revision() is not None:
+        with database.reading() as connection:
+            stored = find_set(connection, set_name)
+            if stored and stored.entries:
+                criteria = replace(_criteria_of(stored), **given)
+                _check_criteria(stored, criteria)
+                return criteria, _entries(connection, stored.set_id)
+    return Criteria(**given), []
+
+
+def _entries(connection: sa.Connection, set_id: int) -> Sequence[Any]:
+    return list(
+        map(_StoredEntry._make, connection.execute(sa.select(entry).where(entry.c.set_id == set_id)).all())
+    )
 
 
 @contextmanager
@@ -46,30 +68,47 @@ class SetUpdate:
         self._connection, self._jobs = connection, jobs
         self._set = _open_set(connection, set_name, criteria)
         self._set_id: int = self._set.set_id
-        self._criteria = criteria or criteria_of(self._set)
+        self._criteria = criteria or _criteria_of(self._set)
         self._recull = False
         self._removed: list[int] = []
         self._moved: list[dict[str, Any]] = []
+        self._rejected: dict[str, str] = {}
         self._parts: dict[str, dict[str, Any]] = defaultdict(dict)
         """By id and part: a stored row, or an `Entry` that is still to be written."""
-        for row in connection.execute(sa.select(entry).where(entry.c.set_id == self._set_id)).all():
+        for row in _entries(connection, self._set_id):
             self._parts[row.pdb_id][row.part] = row
 
-    def add(self, new: Entry) -> None:
-        """Take the entry unless the set holds a better version; the order of arrival does not matter."""
+    def take(self, outcome: Outcome, *, overrule: bool = False) -> None:
+        """Add a file's entries, or remember that it has none. `overrule` puts it before any held version."""
+        for new in outcome.entries:
+            self._add(new, overrule)
+        name = outcome.job.file.name
+        if name.pdb_id and not name.part and not outcome.entries and not outcome.failed:
+            self._rejected[name.pdb_id] = outcome.job.fingerprint
+
+    def _add(self, new: Entry, overrule: bool) -> None:
+        """The set keeps the better version, whatever the order of arrival; a changed file replaces itself."""
         parts = self._parts[new.pdb_id]
         old = parts.get(new.part)
         if new.part and "" in parts:
             return
-        if old is not None and old.source == new.source and old.content_hash == new.content_hash:
-            if not isinstance(old, Entry):
-                self._moved.append({"id": old.entry_id, "fingerprint": new.fingerprint})
-            return
-        if old is not None and old.source != new.source and _version(old) >= _version(new):
-            return
+        if old is not None:
+            replaces = overrule or old.source == new.source
+            if replaces and old.content_hash == new.content_hash and not isinstance(old, Entry):
+                self.note_moved(old.entry_id, new.source, new.fingerprint)
+                return
+            if not replaces and _version(old) >= _version(new):
+                return
         for part in [new.part] if new.part else list(parts):
             self.remove(new.pdb_id, part)
         parts[new.part] = new
+
+    def note_moved(self, entry_id: int, source: str, fingerprint: str) -> None:
+        self._moved.append({"id": entry_id, "source": source, "fingerprint": fingerprint})
+
+    def held(self, pdb_id: str) -> Any:
+        """The whole entry that the set holds under this id, or None."""
+        return self._parts[pdb_id].get("")
 
     def remove(self, pdb_id: str, part: str | None = None) -> bool:
         """Retract an entry, or one part of it. False if the set holds none."""
@@ -86,6 +125,13 @@ class SetUpdate:
         if self._moved:
             own = (entry.c.set_id == set_id) & (entry.c.entry_id == sa.bindparam("id"))
             execute(entry.update().where(own), self._moved)
+        for batch in in_batches(list(self._rejected)):
+            execute(
+                rejected_file.delete().where(
+                    rejected_file.c.set_id == set_id, rejected_file.c.pdb_id.in_(batch)
+                )
+            )
+        bulk_insert(self._connection, rejected_file, ((set_id, *row) for row in self._rejected.items()))
         added = [new for parts in self._parts.values() for new in parts.values() if isinstance(new, Entry)]
         summary: dict[str, Any] = asdict(self._criteria)
         if added or self._removed or self._recull:
@@ -247,7 +293,7 @@ def _open_set(connection: sa.Connection, name: str, criteria: Criteria | None) -
     found = find_set(connection, name)
     if found is not None:
         if criteria and found.entries:
-            check_criteria(found, criteria)
+            _check_criteria(found, criteria)
         return found
     if criteria is None:
         raise StoreError(f"there is no set {name!r}")
@@ -259,9 +305,9 @@ def _open_set(connection: sa.Connection, name: str, criteria: Criteria | None) -
     return find_set(connection, name)
 
 
-def check_criteria(stored_set: Any, wanted: Criteria) -> None:
+def _check_criteria(stored_set: Any, wanted: Criteria) -> None:
     for field, own, asked in zip(
-        fields(Criteria), astuple(criteria_of(stored_set)), astuple(wanted), strict=True
+        fields(Criteria), astuple(_criteria_of(stored_set)), astuple(wanted), strict=True
     ):
         if own != asked:
             option = f"--{field.name.replace('_', '-')}"

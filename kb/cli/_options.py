@@ -44,12 +44,26 @@ def _check_plot(ctx: click.Context, param: click.Parameter, path: Path | None) -
     return path
 
 
+def _join_cluster(ctx: click.Context, param: click.Parameter, address: str | None) -> None:
+    if address and not ctx.resilient_parsing:
+        from kb.parallel import on_cluster
+
+        ctx.with_resource(on_cluster(address))
+
+
 PATH = click.Path(path_type=Path, readable=False)
 """Not checked by click: a file that cannot be read is a failure (status 1), not wrong usage."""
 POSITIVE = Number(min=0, min_open=True)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 jobs_option = click.option("--jobs", "-j", type=click.IntRange(min=1), help="Processes. Default: all cores.")
+scheduler_option = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    callback=_join_cluster,
+    expose_value=False,
+    help="Run on this Dask scheduler.",
+)
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="Random seed.")
 plot_option = click.option("--plot", type=PATH, callback=_check_plot, help="Draw a .png, .svg or .pdf file.")
 allow_small_option = click.option(

@@ -1,12 +1,13 @@
 import click
 
-from kb.cli._options import POSITIVE, Target, jobs_option, json_option
+from kb.cli._options import POSITIVE, Target, jobs_option, json_option, scheduler_option
 from kb.cli._output import print_result
 
 
 @click.command()
 @click.option("--max-identity", type=POSITIVE, required=True, help="Between counted chains, from 0.4 to 1.")
 @jobs_option
+@scheduler_option
 @json_option
 @click.pass_obj
 def command(target: Target, max_identity: float, jobs: int | None, as_json: bool) -> None:

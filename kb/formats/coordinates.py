@@ -1,5 +1,6 @@
-"""PDB and mmCIF coordinate files, through gemmi."""
+"""PDB, mmCIF and BinaryCIF coordinate files, through gemmi."""
 
+import io
 import re
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ _FIRST_ATOM = re.compile(rb"^(?:ATOM  |HETATM).*", re.MULTILINE)
 _LINE_NUMBER_IN_LAST_COLUMNS = re.compile(rb".{72}\d\w{3}.{3}\d")
 _BAD_COORDINATES = re.compile(rb"\n(?:ATOM  |HETATM).{24}(?![-+. \d]{24})")
 _TAB_AFTER_COORDINATES = re.compile(rb"^((?:ATOM  |HETATM)[^\t\n]{48,})\t.*", re.MULTILINE)
+_BINARY_CIF_START = re.compile(rb"[\x81-\x8f][\xa7\xaa](?:encoder|version|dataBlocks)")
 _MMCIF_START = re.compile(rb"(?:\s|#[^\n]*+)*+data_", re.IGNORECASE)
 _METHOD = re.compile(rb"^EXPDTA {2}.{2}(.{1,62})", re.MULTILINE)
 _RESOLUTION = re.compile(rb"^REMARK   2 RESOLUTION\. *(\d+\.?\d*)", re.MULTILINE)
@@ -43,7 +45,12 @@ class CoordinateFile:
         self.path = path
         data = read_bytes(path).removeprefix(b"\xef\xbb\xbf")
         try:
-            self._parsed, self.header = _parse_mmcif(data) if _MMCIF_START.match(data) else _parse_pdb(data)
+            if _BINARY_CIF_START.match(data):
+                self._parsed, self.header = _parse_mmcif(_binary_cif_block(path, data))
+            elif _MMCIF_START.match(data):
+                self._parsed, self.header = _parse_mmcif(gemmi.cif.read_string(data)[0])
+            else:
+                self._parsed, self.header = _parse_pdb(data)
         except (RuntimeError, ValueError, IndexError) as error:
             reason = str(error).strip().splitlines()[0]
             raise InputError(f"{path}: not a readable PDB or mmCIF file ({reason})") from None
@@ -98,7 +105,7 @@ def _parse_pdb(data: bytes) -> tuple[gemmi.Structure, Header]:
         data = _TAB_AFTER_COORDINATES.sub(rb"\1", data)
     first_atom = _FIRST_ATOM.search(data)
     legacy = first_atom and _LINE_NUMBER_IN_LAST_COLUMNS.match(first_atom[0])
-    parsed = gemmi.read_pdb_string(data, max_line_length=72 if legacy else 0)
+    parsed = gemmi.read_pdb_string(data + b"\n", max_line_length=72 if legacy else 0)
     head = data[: first_atom.start()] if first_atom else data
     resolution, r_free = _RESOLUTION.search(head), _R_FREE.search(head)
     revisions = [
@@ -115,9 +122,27 @@ def _parse_pdb(data: bytes) -> tuple[gemmi.Structure, Header]:
     )
 
 
-def _parse_mmcif(data: bytes) -> tuple[gemmi.Structure, Header]:
-    block = gemmi.cif.read_string(data)[0]
+def _binary_cif_block(path: PathLike, data: bytes) -> gemmi.cif.Block:
+    try:
+        from biotite import DeserializationError
+        from biotite.structure.io.pdbx import BinaryCIFFile
+    except ImportError:
+        raise InputError(f"{path}: to read BinaryCIF, install protein-kb with the extra 'bcif'") from None
+    block = gemmi.cif.Block("entry")
+    try:
+        for name, category in BinaryCIFFile.read(io.BytesIO(data)).block.items():
+            columns = {tag: column.as_array(str).tolist() for tag, column in category.items()}
+            quoted = {
+                tag: [text if text in ("?", ".") else gemmi.cif.quote(text) for text in texts]
+                for tag, texts in columns.items()
+            }
+            block.set_mmcif_category(f"_{name}", quoted, raw=True)
+    except (DeserializationError, KeyError, TypeError) as error:
+        raise ValueError(f"damaged BinaryCIF: {error}") from None
+    return block
 
+
+def _parse_mmcif(block: gemmi.cif.Block) -> tuple[gemmi.Structure, Header]:
     def texts(*tags: str) -> list[str]:
         values = (value for tag in tags for value in block.find_values(tag))
         return [gemmi.cif.as_string(value) for value in values if not gemmi.cif.is_null(value)]

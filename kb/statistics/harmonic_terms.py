@@ -1,6 +1,6 @@
 """Potentials as sums of ordinary flat-bottomed restraints, for programs that have no tables.
 
-A curve is fitted by a quadratic spline. A restraint with a signed weight gives it two knots, one at each limit.
+A curve is fitted by a quadratic spline. A restraint with a signed weight gives it a knot at each limit.
 A program's time goes with the number of restraints, so the fit takes as few as keep it within the tolerance.
 """
 
@@ -17,7 +17,6 @@ TOLERANCE = 0.05
 _FITTED, _CHECKED = 4, 16
 """Points in a bin. Every other fitted point may be a knot."""
 _LEAST_WALL = 0.2
-_MOST_TERMS = 24
 _WIDEST = 24
 
 
@@ -57,11 +56,12 @@ def _fit(x: np.ndarray, energy: np.ndarray, allowed: np.ndarray) -> HarmonicTerm
     knots = x[::2]
     # A ramp is max(0, x - knot)^2; the last is zero throughout. A term is the difference of two ramps.
     ramps = np.maximum(x - knots[:, None], 0) ** 2
-    design = np.vstack([np.zeros((_MOST_TERMS, len(x))), ramps, x**0, x - x[0], energy]) / allowed
-    ends, fit = np.zeros((_MOST_TERMS, 2), np.int64), np.zeros(len(design))
+    room = 14 + len(knots) // 7
+    design = np.vstack([np.zeros((room, len(x))), ramps, x**0, x - x[0], energy]) / allowed
+    ends, fit = np.zeros((room, 2), np.int64), np.zeros(len(design))
     used = _choose_terms(design, design @ design.T, ends, fit)
-    lower, upper = knots[ends[:used].T - _MOST_TERMS]
-    return _as_restraints(x[0], x[-1], lower, upper, fit[:used], fit[_MOST_TERMS], *fit[-3:-1])
+    lower, upper = knots[ends[:used].T - room]
+    return _as_restraints(x[0], x[-1], lower, upper, fit[:used], fit[room], *fit[-3:-1])
 
 
 def _as_restraints(
@@ -102,10 +102,10 @@ def _choose_terms(design: np.ndarray, products: np.ndarray, ends: np.ndarray, fi
     The rows of `design` are: room for the terms, the ramps, 1, x, and what is to be fitted.
     """
     points, chosen = design.shape[1], np.zeros(len(design), np.bool_)
-    for row in (len(design) - 3, len(design) - 2, _MOST_TERMS):
+    for row in (len(design) - 3, len(design) - 2, len(ends)):
         _sweep(products, chosen, row)
     used = 0
-    while used < _MOST_TERMS:
+    while used < len(ends):
         # The largest error is well above the root mean square, so small sizes need no closer look.
         for _ in range(6 if products[-1, -1] < 8 * points else 0):
             before = products[-1, -1]
@@ -129,7 +129,7 @@ def _take_best_term(
     """Put into row `term`, and into the fit, the pair of ramps that lowers the squared error most."""
     most = -1.0
     own, with_error = np.diag(products), products[-1]
-    for a in range(_MOST_TERMS + 1, len(design) - 3):
+    for a in range(len(ends) + 1, len(design) - 3):
         # Wide terms are seldom better than one that runs to the end, and looking for them is slow.
         for step in range(1, min(_WIDEST + 1, len(design) - 3 - a)):
             b = a + step if step < _WIDEST else len(design) - 4

@@ -118,6 +118,11 @@ entry = sa.Table(
     sa.UniqueConstraint("set_id", "pdb_id", "part"),
 )
 
+rejected_file = sa.Table(
+    "rejected_file", metadata, _set_id(), _key("pdb_id", sa.Text), _required("fingerprint", sa.Text)
+)
+"""Archive files that fail the set's criteria, so that a sync need not read them again."""
+
 chain = sa.Table(
     "chain",
     metadata,

@@ -140,7 +140,7 @@ class SetReader:
             yield from ((key, row) for key, row in summed if not row.is_empty)
 
 
-def in_batches(values: Sequence[int]) -> Iterator[Sequence[int]]:
+def in_batches(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
     return (values[start : start + _IDS_PER_STATEMENT] for start in range(0, len(values), _IDS_PER_STATEMENT))
 
 

@@ -50,6 +50,7 @@ def upgrade() -> None:
         {"chain_id": integer, "entry_id": integer, "name": text, "sequence": text}
         | {"representative": sa.Boolean, "culled_by": integer},
     )
+    _table("rejected_file", ["pdb_id"], {"pdb_id": text, "fingerprint": text})
     _table("chain_atoms", ["chain_id"], {"chain_id": integer, "data": sa.LargeBinary})
     _table(
         "chain_contacts",

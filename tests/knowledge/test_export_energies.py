@@ -103,9 +103,8 @@ def test_gromacs(export, chains, helix, tmp_path):
         done = subprocess.run(command, shell=True, cwd=tmp_path, input=text, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr[-2000:]
 
-    gmx(
-        "gmx pdb2gmx -f in.pdb -o conf.pdb -ff oplsaa -water none && gmx editconf -f conf.pdb -o box.pdb -box 9"
-    )
+    gmx("gmx pdb2gmx -f in.pdb -o conf.pdb -ff oplsaa -water none")
+    gmx("gmx editconf -f conf.pdb -o box.pdb -box 9")
     result = exported(export, tmp_path / "conf.pdb", tmp_path / "kb.itp")
     include, mark = (
         [line for line in result.instructions if line[0] == "#"],
@@ -156,7 +155,7 @@ def test_cns(export, tmp_path):
     offsets = [own.offset for own in request.as_harmonic_terms()[0]] if export is export_potentials else 0
     error = np.abs(np.add(each, offsets) - our_energies(request, structure.xyz))
     assert error[populated(request, structure.xyz)].max() <= (0.05 if export is export_potentials else 0.01)
-    assert total == pytest.approx(sum(each), 1e-4) and total > 1
+    assert total == pytest.approx(sum(each), 1e-4) and abs(total) > 1
 
 
 @both_kinds

@@ -29,7 +29,7 @@ def status_of(kb, *options):
 
 
 def start_loader(db, folder):
-    code = "import sys; from loaders.ingest import ingest; ingest(sys.argv[1], db=sys.argv[2], batch_residues=200)"
+    code = "import sys, kb; kb.ingest(sys.argv[1], db=sys.argv[2], batch_residues=200)"
     return subprocess.Popen([sys.executable, "-c", code, folder, db])
 
 

@@ -1,0 +1,1 @@
+"""From contacts to folds: element packing, lattices, enumeration, model building and ranking."""
