@@ -49,7 +49,7 @@ def simulated(xyz, blocks):
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)
     proteins = {
-        path: main_chains(load_protein(path)) for path in sorted(ensembles.glob("hiv1_protease_xray/*"))
+        path: main_chains(load_protein(path)) for path in sorted(ensembles.glob("hiv1_protease_xray/*.pdb"))
     }
     complete = [
         path for path, one in proteins.items() if list(Counter(one.chain.tolist()).values()) == [99, 99]
@@ -58,7 +58,7 @@ with tempfile.TemporaryDirectory() as scratch:
     report_overlaps("X-ray", result := analyze_pca(complete, jobs=1))
     report_overlaps("X-ray, chains as named", analyze_pca(complete, chains_as_named=True, jobs=1))
     reference = proteins[Path(result.reference)]
-    xyz = np.array([matched_ca(proteins[path], reference) for path in complete])
+    xyz = np.array([next(matched_ca([proteins[path]], reference)) for path in complete])
     compare_with_prody("X-ray", folder, xyz)
     report("X-ray: whole command, CPU s", whole_command("analyze", "pca", *complete, "-j1")[0])
     for name in "hiv1_protease_md", "ubiquitin_2k39", "egf_1eph":

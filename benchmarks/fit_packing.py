@@ -1,7 +1,8 @@
 """Fit kb/data/packing.npz by contrastive divergence: python benchmarks/fit_packing.py OUT [EXCLUDED_IDS]
 
-Each training chain is simulated twice from its crystal structure, once held in place and once free. Pairs of
-atoms that are more common in the held run are made more favourable, until both runs show the same packing.
+Each training chain is simulated twice from its crystal structure, once held in place and once under a few
+simulated NOEs. Pairs of atoms that are more common in the held run are made more favourable, until both
+runs show the same packing.
 """
 
 import csv
@@ -11,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 from common import data_folder
+from simulated_nmr import simulated_noes
 
 from kb.formats.coordinates import read_structure
 from kb.refine import packing
 from kb.refine.annealer import Stage, anneal
-from kb.refine.force_field import WEIGHTS
+from kb.refine.force_field import DISTANCE_SWITCH, WEIGHTS
 from kb.refine.system import COVALENT, System
-from kb.refine.wells import Tether
+from kb.refine.wells import DistanceWells, Tether
 from kb.store.knowledge_base import KnowledgeBase
 from kb.structure.chemistry import CA
 from kb.structure.topology import build_topology
@@ -27,6 +29,7 @@ UPDATES, BATCH = 160, 6
 RATE, MOMENTUM, DECAY = 0.006, 0.6, 0.5
 FIRST_FREE_BIN = 5
 SNAPSHOTS = 4
+NOE_SHARES = (0.08, 0.25)
 CLASSES = len(packing.CLASSES)
 
 
@@ -75,7 +78,7 @@ def sampled_counts(system, xyz, schedule, random, extra):
     return counts, dynamics.xyz
 
 
-def contrast(system, random):
+def contrast(system, noes, random):
     """Pair counts in the held run and in the free one, and their last coordinates."""
     given = system.topology.structure.xyz
     heavy = np.flatnonzero(~system.types.hydrogen & ~system.topology.built)
@@ -84,22 +87,26 @@ def contrast(system, random):
     usual = {name: weight for name, weight in WEIGHTS.items() if name not in COVALENT}
     usual |= {"link bonds": 20.0, "link angles": 20.0}
     held = Stage(100, 0.9, 0.25, usual | {"tether": 0.7})
-    loose = Stage(300, 1.5, 0.35, usual | {"repulsion": WEIGHTS["repulsion"] / 2})
+    some = noes.take(random.random(len(noes)) < random.uniform(*NOE_SHARES))
+    restraints = {"distance restraints": DistanceWells(some, switch=DISTANCE_SWITCH)}
+    usual["distance restraints"] /= 2
+    loose = Stage(300, 1.4, 0.35, usual | {"repulsion": WEIGHTS["repulsion"] / 2})
     free = [loose, loose, Stage(600, 0.9, 0.28, usual)]
     return sampled_counts(system, start, [held, held], random, tether), sampled_counts(
-        system, start, free, random, {}
+        system, start, free, random, restraints
     )
 
 
 def fit(systems, random, tables, observe=None):
     """Stochastic gradient descent with steps scaled by each entry's noise; the last half is averaged."""
     velocity, noise, history = np.zeros_like(tables), np.zeros_like(tables), []
+    noes = [simulated_noes(system.topology.structure, random) for system in systems]
     for update in range(UPDATES):
         slope = np.zeros_like(tables)
         for index in random.choice(len(systems), BATCH, replace=False):
             system = systems[index]
             system.terms["packing"] = packing.packing_term(system.topology, tables)
-            held, free = contrast(system, random)
+            held, free = contrast(system, noes[index], random)
             slope += (held[0] - free[0]) / BATCH
             if observe:
                 observe(system, held[1], free[1], update)

@@ -1,7 +1,7 @@
 """A mirror ten times the usual size: load, queries, sync, Dask, a large cull, and kills at random moments.
 
-Its entries are the real ones under new ids. Each copy has its residue names permuted, which makes a family of new
-sequences with the redundancy of the original.
+Its entries are the real ones under new ids. Each copy has its residue names permuted, which makes
+new sequences with the redundancy of the original.
 """
 
 import argparse

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import cast
 
 from isal import igzip, isal_zlib
 
@@ -13,7 +14,8 @@ PathLike = str | os.PathLike[str]
 
 MAX_BYTES = 1 << 30
 """The most that an input may hold after decompression."""
-_BLOCK = 1 << 22
+GZIP_ERRORS = cast(tuple[type[Exception], ...], (EOFError, igzip.BadGzipFile, isal_zlib.error))
+_BLOCK = 1 << 16
 
 
 def read_bytes(path: PathLike, *, limit: int = MAX_BYTES) -> bytes:
@@ -26,7 +28,7 @@ def read_bytes(path: PathLike, *, limit: int = MAX_BYTES) -> bytes:
                 blocks.append(block)
                 if len(blocks) * _BLOCK > limit + _BLOCK:
                     raise InputError(f"{path}: larger than the limit of {limit >> 20} MB")
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except GZIP_ERRORS as error:
         raise InputError(f"{path}: damaged or truncated gzip data ({error})") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from kb.errors import InputError, StoreError
-from kb.files import PathLike, replacing
+from kb.files import GZIP_ERRORS, PathLike, replacing
 from kb.statistics.contacts import DEFINITIONS
 from kb.statistics.status import Status
 from kb.store.database import Database, bulk_insert
@@ -83,8 +83,10 @@ def _checked_copy(path: Path, plain: Path, preferred: str) -> str:
     try:
         with path.open("rb") as file, plain.open("wb") as target:
             shutil.copyfileobj(igzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file, target)
-    except (OSError, EOFError, isal_zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    except GZIP_ERRORS as error:
+        raise InputError(f"{path}: damaged or truncated gzip data ({error})") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     try:
         with Database(plain) as copy:
             if copy.revision() is None:

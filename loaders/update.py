@@ -13,8 +13,8 @@ from kb.errors import StoreError
 from kb.statistics.tallies import TALLIES
 from kb.store.database import Database, bulk_insert
 from kb.store.schema import chain, chain_atoms, entry, rejected_file, structure_set
-from kb.store.stored_set import chain_with_entry, find_set, in_batches, read_packed_chains, read_tallies
-from loaders import counts
+from kb.store.stored_set import chain_with_entry, find_set, in_batches, read_packed_chains
+from loaders import counts, tallies
 from loaders.cull import REPRESENTATIVE, UNDECIDED, cull
 from loaders.selection import Criteria, Entry, Outcome
 
@@ -190,7 +190,6 @@ class SetUpdate:
         bulk_insert(
             connection, entry, ((set_id, n, *(getattr(e, f) for f in _ENTRY_FIELDS)) for n, e in entries)
         )
-        bulk_insert(connection, chain_atoms, ((set_id, *record) for record in fresh.items()))
         self._write_members(members, culled_by, first_chain)
         return {
             "chains": len(representatives),
@@ -212,15 +211,24 @@ class SetUpdate:
 
     def _count(self, signs: dict[int, int], fresh: dict[int, bytes], layer: int) -> None:
         connection, set_id = self._connection, self._set_id
-        tallies = read_tallies(connection, set_id)
         # A tally that the set lacks cannot be updated, only counted afresh.
-        names = [name for name in TALLIES if name in tallies or not self._set.chains]
+        missing = tallies.missing_tallies(connection, set_id) if self._set.chains else []
         for changes in self._changes(signs, fresh):
-            tables, records = counts.count_tables(changes, names, self._jobs)
-            counts.add_tables(tallies, tables)
-            counts.write_contacts(connection, set_id, [c.chain_id for c in changes if c.sign < 0], records)
+            collect = tallies.start_counting(
+                changes, [name for name in TALLIES if name not in missing], self._jobs
+            )
             counts.write_distances(connection, set_id, changes, layer)
-        counts.write_tallies(connection, set_id, tallies)
+            self._write_atoms(fresh)
+            tables = collect()
+            tallies.write_contacts(
+                connection, set_id, [c.chain_id for c in changes if c.sign < 0], tables.contacts
+            )
+            tallies.write_tallies(connection, set_id, tables.tallies, layer)
+        self._write_atoms(fresh)
+
+    def _write_atoms(self, fresh: dict[int, bytes]) -> None:
+        bulk_insert(self._connection, chain_atoms, ((self._set_id, *record) for record in fresh.items()))
+        fresh.clear()
 
     def _changes(self, signs: dict[int, int], fresh: dict[int, bytes]) -> Iterator[list[counts.Change]]:
         chain_ids = list(signs)
@@ -231,12 +239,11 @@ class SetUpdate:
 
     def _fill_missing_tallies(self) -> None:
         connection, set_id = self._connection, self._set_id
-        tallies = read_tallies(connection, set_id)
-        if missing := [name for name in TALLIES if name not in tallies]:
+        if missing := tallies.missing_tallies(connection, set_id):
             query = sa.select(chain.c.chain_id).where(chain.c.set_id == set_id, chain.c.representative)
             for changes in self._changes(dict.fromkeys(connection.scalars(query), 1), {}):
-                counts.add_tables(tallies, counts.count_tables(changes, missing, self._jobs)[0])
-            counts.write_tallies(connection, set_id, tallies)
+                tables = tallies.start_counting(changes, missing, self._jobs)()
+                tallies.write_tallies(connection, set_id, tables.tallies, counts.MERGED)
 
     def _delete(self, entry_ids: Sequence[int], chain_ids: Sequence[int]) -> None:
         targets = (

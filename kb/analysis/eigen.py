@@ -15,7 +15,7 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 _BLOCKS_IN_BASIS = 5
 _MAX_ITERATIONS = 1000
-_RELATIVE_RESIDUAL = 1e-6
+_RELATIVE_RESIDUAL = 1e-5
 """An eigenvalue's relative error is about the square of this."""
 
 
@@ -38,7 +38,7 @@ def lowest_eigenpairs(
     precondition: Operator | None = None,
     outside: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Ascending eigenvalues and their vectors as columns, with residuals under `tolerance` + 1e-6 |value|.
+    """Ascending eigenvalues and their vectors as columns, with residuals under `tolerance` + 1e-5 |value|.
 
     `precondition` approximates the inverse. The search stays orthogonal to the orthonormal columns of
     `outside`, which must span an invariant subspace.

@@ -1,7 +1,7 @@
 """Finding the residues of a reference in other structures of the same protein."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,28 +31,48 @@ def most_typical(proteins: Sequence[Structure]) -> int:
     return shapes.index((chains, max(lengths, key=lambda length: (lengths[length], length))))
 
 
-def matched_ca(protein: Structure, reference: Structure, *, by_name: bool = False) -> np.ndarray:
-    """Shape (reference residues, 3): the protein's CA atoms, NaN for residues that it lacks.
+def matched_ca(
+    models: Sequence[Structure], reference: Structure, *, by_name: bool = False
+) -> Iterator[np.ndarray | str]:
+    """For each model of one file, its CA atoms in the reference's order (NaN if absent), or why it has none.
 
     Chains pair by sequence, and copies so that the RMSD is least; with `by_name`, only with their namesakes.
+    Models of the same residues keep one pairing, as a chain of a simulation does not become its twin.
     """
+    labels, residues = None, np.empty(0, int)
+    for model in models:
+        try:
+            if _labels(model) != labels:
+                labels, residues = _labels(model), _matched_residues(model, reference, by_name)
+        except InputError as error:
+            yield str(error)
+        else:
+            yield np.where(residues[:, None] >= 0, model.positions(CA)[residues], np.nan)
+
+
+def _matched_residues(protein: Structure, reference: Structure, by_name: bool) -> np.ndarray:
     if _labels(protein) == _labels(reference) and (by_name or len(set(protein.chain.tolist())) == 1):
-        return protein.positions(CA)
+        return np.arange(len(reference.chain))
     if by_name:
         parts = [(protein.chain == name, reference.chain == name) for name in set(reference.chain.tolist())]
     else:
         protein = _untethered(protein, reference)
         parts = [(np.ones(len(protein.chain), bool), np.ones(len(reference.chain), bool))]
-    xyz = np.full((len(reference.chain), 3), np.nan)
+    residues = np.full(len(reference.chain), -1)
     for own, theirs in parts:
         if own.any():
-            part = protein.take_residues(own)
-            pairs = matching_residues(part, reference.take_residues(theirs), rmsd_decimals=6)
-            xyz[np.flatnonzero(theirs)[pairs[:, 1]]] = part.positions(CA)[pairs[:, 0]]
+            pairs = matching_residues(_known(protein, own), _known(reference, theirs), rmsd_decimals=6)
+            residues[np.flatnonzero(theirs)[pairs[:, 1]]] = np.flatnonzero(own)[pairs[:, 0]]
     for name in dict.fromkeys(reference.chain.tolist()):
-        if (found := np.isfinite(xyz[reference.chain == name, 0]).mean()) < _LEAST_COVERAGE:
+        if (found := np.mean(residues[reference.chain == name] >= 0)) < _LEAST_COVERAGE:
             raise InputError(f"it has only {found:.0%} of the reference's chain {name}")
-    return xyz
+    return residues
+
+
+def _known(protein: Structure, residues: np.ndarray) -> Structure:
+    """In a CA trace no bond marks a modified residue as an amino acid, so it is passed off as alanine."""
+    part = protein.take_residues(residues)
+    return replace(part, residue_name=np.where(part.is_amino_acid, part.residue_name, "ALA"))
 
 
 def _labels(protein: Structure) -> list[list[object]]:

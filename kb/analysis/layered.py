@@ -42,22 +42,26 @@ class LayeredSolver:
         self._layers = layers
         self._inverses: list[np.ndarray] = []
         self._links: list[sparse.csr_array] = []
-        for index, layer in enumerate(layers):
-            rows = matrix[layer]
-            remainder = rows[:, layer].toarray()
-            if index:
-                self._links.append(link := rows[:, layers[index - 1]])
+        order = np.concatenate(layers)
+        ordered, earlier = matrix[order][:, order], slice(0, 0)
+        for layer in layers:
+            rows = slice(earlier.stop, earlier.stop + len(layer))
+            remainder = ordered[rows, rows].toarray()
+            if self._inverses:
+                self._links.append(link := ordered[rows, earlier])
                 remainder -= link @ (link @ self._inverses[-1].T).T
             self._inverses.append(positive_inverse(remainder))
+            earlier = rows
+        self._back_links = [link.T for link in self._links]  # SciPy transposes slower than it multiplies
 
     def solve(self, right: np.ndarray) -> np.ndarray:
         parts = [self._inverses[0] @ right[self._layers[0]]]
         for layer, inverse, link in zip(self._layers[1:], self._inverses[1:], self._links, strict=True):
             parts.append(inverse @ (right[layer] - link @ parts[-1]))
-        solution = np.empty_like(right)
+        solution = np.empty(right.shape)
         for index in reversed(range(len(parts))):
             if index < len(self._links):
-                parts[index] -= self._inverses[index] @ (self._links[index].T @ parts[index + 1])
+                parts[index] -= self._inverses[index] @ (self._back_links[index] @ parts[index + 1])
             solution[self._layers[index]] = parts[index]
         return solution
 

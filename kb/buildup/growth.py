@@ -190,7 +190,8 @@ def _grow(
     its neighbours are not coplanar, so that the data at least favour one side.
     """
     label, least = body[members[0]], 1 if frozen else 4
-    queue = [(0, 0, 0)][:0]  # minus the number of placed neighbours (0 when waiting), ticket, atom
+    # Entries are minus the number of placed neighbours (0 when waiting), a ticket, and the atom.
+    queue = [(0, 0, np.int64(0))][:0]
     announced = ticket = 0
     while True:
         while announced < size:

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,8 @@ import click
 from kb.cli._options import PATH, POSITIVE, Target, allow_small_option, json_option, plot_option
 from kb.cli._output import print_json, warn
 from kb.cli._statistics import k_option, temperature_option, weight_option
-from kb.formats.exports import BOUNDS_FORMATS, POTENTIAL_FORMATS
+from kb.errors import InputError
+from kb.formats.exports import BOUNDS_FORMATS, POTENTIAL_FORMATS, parse_segments, parse_separations
 
 
 @click.group()
@@ -16,21 +16,18 @@ def command() -> None:
     """Write bounds or potentials for a protein, as input for CNS, CHARMM and others."""
 
 
-def _separations(ctx: click.Context, param: click.Parameter, text: str) -> list[int]:
-    if not re.fullmatch(r"[1-5](-[1-5])?(,[1-5](-[1-5])?)*", text := text.replace(" ", "")):
-        raise click.BadParameter("write numbers from 1 to 5, such as 1,2 or 1-5.")
-    return [n for part in text.split(",") for n in range(int(part[0]), int(part[-1]) + 1)]
+def _parsed_by(parse: Callable[[str], Any]) -> Callable[..., Any]:
+    def callback(ctx: click.Context, param: click.Parameter, value: str | tuple[str, ...]) -> Any:
+        try:
+            return parse(value if isinstance(value, str) else ",".join(value))
+        except InputError as error:
+            raise click.BadParameter(str(error)) from None
 
-
-def _segments(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    matches = [re.fullmatch(r"(\w*)=(\w{1,8})", text, re.ASCII) for text in texts]
-    if not all(matches):
-        raise click.BadParameter("write CHAIN=NAME, such as A=PROA.")
-    return {match[1]: match[2] for match in matches if match}
+    return callback
 
 
 def _shared_options(formats: tuple[str, ...]) -> Callable[[Any], Any]:
-    options = [
+    options: list[Callable[[Any], Any]] = [
         click.argument("file", type=PATH, required=False),
         click.option("--sequence", help="One-letter codes, in place of FILE; numbered from 1."),
         click.option("--output", "-o", type=PATH, required=True, help="The file to write."),
@@ -38,7 +35,12 @@ def _shared_options(formats: tuple[str, ...]) -> Callable[[Any], Any]:
             "--format", type=click.Choice(formats, case_sensitive=False), help="Default: by extension."
         ),
         click.option("--residues", metavar="RANGES", help="Only these, such as A:10-25,40-50."),
-        click.option("--separations", default="1,2", callback=_separations, help="Residues apart, up to 5."),
+        click.option(
+            "--separations",
+            default="1,2",
+            callback=_parsed_by(parse_separations),
+            help="Residues apart, up to 5.",
+        ),
         click.option(
             "--ss",
             "secondary",
@@ -53,7 +55,7 @@ def _shared_options(formats: tuple[str, ...]) -> Callable[[Any], Any]:
             "segments",
             metavar="CHAIN=NAME",
             multiple=True,
-            callback=_segments,
+            callback=_parsed_by(parse_segments),
             help="CNS or CHARMM segid.",
         ),
         allow_small_option,

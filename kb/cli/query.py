@@ -21,6 +21,7 @@ _SHOWN_PROBABILITY = 1e-4
     type=click.Choice(["helix", "strand", "coil"], case_sensitive=False),
     help="Only where all the residues lie in one helix or strand; coil is the rest.",
 )
+@click.option("--non-local", is_flag=True, help="Any two heavy atoms of residues far apart in sequence.")
 @click.option("--raw", is_flag=True, help="Use the plain counts, without smoothing.")
 @k_option
 @temperature_option
@@ -29,13 +30,18 @@ _SHOWN_PROBABILITY = 1e-4
 @plot_option
 @click.pass_obj
 def command(
-    target: Target, first: str, second: str, as_json: bool, plot: Path | None, **options: Any
+    target: Target, first: str, second: str, non_local: bool, as_json: bool, plot: Path | None, **options: Any
 ) -> None:
     """Show one distance's distribution, bounds and potential.
 
     FIRST and SECOND are RESIDUE:ATOM in sequence order, such as ALA:CA TRP:CB. X is any residue.
     """
-    found = target.open().query(first, second, **options)
+    if not non_local:
+        found = target.open().query(first, second, **options)
+    elif {options.pop(name) for name in ("via", "separation", "secondary")} == {None}:
+        found = target.open().query_non_local(first, second, **options)
+    else:
+        raise click.UsageError("--non-local goes with none of --via, --separation and --ss.")
     if plot:
         from kb.plots import save_figure
         from kb.plots.distances import plot_distribution
@@ -59,16 +65,10 @@ def command(
     )
     shown = ((found.counts > 0) | (found.probability > _SHOWN_PROBABILITY)).nonzero()[0]
     if len(shown):
-        click.echo()
-        print_table(
-            ["bin (A)", "count", "probability", "energy (kcal/mol)"],
-            (
-                [
-                    f"{n / 10:4.1f}-{(n + 1) / 10:.1f}",
-                    found.counts[n],
-                    f"{found.probability[n]:.5f}",
-                    found.energy[n],
-                ]
-                for n in range(shown[0], shown[-1] + 1)
-            ),
+        edges = [f"{n * found.bin_width:.{2 if non_local else 1}f}" for n in range(len(found.counts) + 1)]
+        rows = (
+            [f"{edges[n]}-{edges[n + 1]}", found.counts[n], f"{found.probability[n]:.5f}", found.energy[n]]
+            for n in range(shown[0], shown[-1] + 1)
         )
+        click.echo()
+        print_table(["bin (A)", "count", "probability", "energy (kcal/mol)"], rows)

@@ -192,7 +192,9 @@ def _changes(*columns: np.ndarray) -> np.ndarray:
 def _structure(
     flat: gemmi.FlatStructure, rows: slice, segments: np.ndarray | None, observed_only: bool
 ) -> Structure:
-    chains, names, residue_names = flat.chain_ids[rows], flat.atom_names[rows], flat.residue_names[rows]
+    chains, names, residue_names = (
+        np.asarray(column)[rows] for column in (flat.chain_ids, flat.atom_names, flat.residue_names)
+    )
     numbers, insertions, occupancy = flat.resnums[rows], flat.icodes[rows], flat.occ[rows]
     labels = [chains.view(np.int64)[:, 0], numbers, insertions, *([] if segments is None else [segments])]
     new_position = _changes(*labels)

@@ -40,16 +40,22 @@ def write_matrix(path: PathLike, matrix: np.ndarray) -> None:
 
 def read_distance_matrix(path: PathLike) -> np.ndarray:
     """A symmetric matrix with a zero diagonal. A text file may have titles, and row and column labels."""
-    matrix = _read_npy(path) if extension(path) == ".npy" else _read_table(path)
+    return checked_distances(_read_npy(path) if extension(path) == ".npy" else _read_table(path), path)
+
+
+def checked_distances(matrix: np.ndarray, path: PathLike) -> np.ndarray:
+    """The matrix made exactly symmetric; `path` names it in complaints."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or len(matrix) < 3:
         raise InputError(
             f"{path}: a square matrix of 3 or more rows is needed, not one of shape {matrix.shape}"
         )
-    slack = 1e-3 * np.abs(np.nan_to_num(matrix)).mean()
+    slack = 1e-3 * np.abs(np.nan_to_num(matrix, posinf=0, neginf=0)).mean()
+    with np.errstate(invalid="ignore"):
+        asymmetry = np.abs(matrix - matrix.T)
     faults = {
         "is not a distance": ~((matrix >= 0) & (matrix < 1e12)),
         "is on the diagonal but not 0": np.diag(matrix.diagonal() > slack),
-        "differs from its mirror image across the diagonal": np.abs(matrix - matrix.T) > slack,
+        "differs from its mirror image across the diagonal": asymmetry > slack,
     }
     for fault, where in faults.items():
         if where.any():

@@ -36,7 +36,7 @@ Quaternion = tuple[float, float, float, float]
 
 
 class Dynamics:
-    """Leapfrog motion of a tree, which keeps the bond lengths and angles of `xyz`. A heavy atom's mass is 1."""
+    """Leapfrog motion of a tree, with the bond lengths and angles of `xyz`. A heavy atom's mass is 1."""
 
     def __init__(self, tree: Tree, xyz: np.ndarray, hydrogen: np.ndarray) -> None:
         count = len(tree.parent)

@@ -32,13 +32,14 @@ WEIGHTS = {
     "bounds": 0.2,
     "potentials": 0.02,
     "torsions": 0.45,
-    "hydrogen bonds": 1.5,
+    "hydrogen bonds": 2.0,
     "packing": 1.0,
 }
 """Times each term's own value, they give kcal/mol."""
 
 DISTANCE_SWITCH = 1.0
 DIHEDRAL_SWITCH = 0.4
+_WEAK_STRIDE = 2
 _POTENTIAL_BINS = 120
 _POTENTIAL_FLOOR = 1e-4
 
@@ -78,7 +79,7 @@ def energy_terms(
     if dihedrals:
         terms["dihedral restraints"] = TorsionWells(dihedrals, switch=DIHEDRAL_SWITCH)
     if statistics.bounds is not None:
-        terms["bounds"] = DistanceWells(statistics.bounds, switch=DISTANCE_SWITCH)
+        terms["bounds"] = DistanceWells(statistics.bounds, switch=DISTANCE_SWITCH, stride=_WEAK_STRIDE)
     if statistics.potentials is not None:
         terms["potentials"] = _mean_force_term(statistics.potentials)
     if statistics.torsions is not None:
@@ -111,7 +112,9 @@ def _mean_force_term(distances: ProteinDistances) -> PairTables:
     rows, curves = np.unique(distances.table_row, return_inverse=True)
     probability = distances.probability[rows, :_POTENTIAL_BINS]
     relative = probability / probability.max(axis=1, keepdims=True)
-    return PairTables(distances.pairs, curves, -np.log(relative + _POTENTIAL_FLOOR), BIN_WIDTH)
+    return PairTables(
+        distances.pairs, curves, -np.log(relative + _POTENTIAL_FLOOR), BIN_WIDTH, stride=_WEAK_STRIDE
+    )
 
 
 def _torsion_term(topology: Topology, potentials: np.ndarray) -> TorsionTables:

@@ -48,8 +48,8 @@ class Ligands:
         return xyz
 
 
-def loose_residues(topology: Topology, distances: DistanceRestraints) -> np.ndarray:
-    """Indices of the residues that neither a bond nor a restraint ties to a standard one, however indirectly."""
+def _loose_residues(topology: Topology, distances: DistanceRestraints) -> np.ndarray:
+    """Indices of the residues that no chain of bonds and restraints ties to a standard one."""
     ends = topology.structure.residue[np.vstack([topology.bonds.atoms, distances.pairs])]
     ends = ends[~topology.standard[ends].all(axis=1)]
     tied = topology.standard
@@ -62,7 +62,7 @@ def find_ligands(
     topology: Topology, xyz: np.ndarray, distances: DistanceRestraints, *, hold: bool
 ) -> Ligands | None:
     """The loose residues, at their places in `xyz`. Water is a passenger; without `hold`, all are."""
-    structure, loose = topology.structure, loose_residues(topology, distances)
+    structure, loose = topology.structure, _loose_residues(topology, distances)
     if not len(loose):
         return None
     heavy = structure.element != "H"

@@ -15,9 +15,11 @@ class PairTables(Term):
     A curve is smoothed by a quadratic B-spline, and is level beyond its last bin.
     """
 
-    def __init__(self, pairs: np.ndarray, curves: np.ndarray, tables: np.ndarray, width: float) -> None:
+    def __init__(
+        self, pairs: np.ndarray, curves: np.ndarray, tables: np.ndarray, width: float, *, stride: int = 1
+    ) -> None:
         self.pairs, self.curves, self.tables, self.width = indices(pairs), indices(curves), tables, width
-        self._padded = padded(tables)
+        self._padded, self.stride = padded(tables), stride
 
     def add(self, xyz: np.ndarray, gradient: np.ndarray, weight: float) -> float:
         return _pair_tables(xyz, gradient, weight, self.pairs, self.curves, self._padded, 1 / self.width)
@@ -40,9 +42,11 @@ class ClassTables(PairTables):
         separation: int,
         stride: int = 1,
     ) -> None:
-        super().__init__(np.empty((0, 2)), np.empty(0), tables.reshape(-1, tables.shape[-1]), width)
+        super().__init__(
+            np.empty((0, 2)), np.empty(0), tables.reshape(-1, tables.shape[-1]), width, stride=stride
+        )
         self.atoms, self.classes, self.position, self.separation = atoms, classes, position, separation
-        self.stride, self.reach = stride, (tables.shape[-1] - 1) * width
+        self.reach = (tables.shape[-1] - 1) * width
         self._arguments = indices(atoms), indices(classes), position.astype(np.int64), separation, len(tables)
 
     def refresh(self, xyz: np.ndarray) -> None:

@@ -9,34 +9,34 @@ from kb.refine.force_field import WEIGHTS, Statistics
 from kb.refine.ligands import Ligands
 from kb.refine.system import COVALENT, System
 from kb.refine.term import Term, Weights
-from kb.refine.wells import Tether
+from kb.refine.wells import DistanceWells, Tether
 from kb.structure.chemistry import CA
 from kb.structure.restraints import DihedralRestraints, DistanceRestraints
 from kb.structure.topology import Topology
 
 P = dict(
     tries=2,
-    hot=500,
-    cool=900,
-    mid=1200,
-    low=2400,
-    end=600,
+    hot=300,
+    cool=1100,
+    mid=500,
+    low=3300,
+    end=500,
     dhot=0.02,
-    dcool=0.3,
-    rhot=0.001,
-    rcool=0.15,
-    thot=0.15,
-    tcool=0.4,
+    dcool=0.2,
+    rhot=0.002,
+    rcool=0.25,
+    thot=0.35,
+    tcool=0.9,
     pace_hot=1.2,
     pace_cool=0.6,
     pace=0.32,
-    dmid=0.2,
-    rmid=0.15,
-    tmid=1.5,
-    tlow=0.9,
+    dmid=0.5,
+    rmid=0.3,
+    tmid=3.0,
+    tlow=1.1,
     tend=0.3,
     mini=200,
-    dlow=0.5,
+    dlow=1.0,
     rlow=0.7,
     hmid=1.0,
     pmid=1.0,
@@ -44,9 +44,10 @@ P = dict(
     slack=2.0,
     power=0.5,
     dih=0.2,
-    given=1.0,
+    wall=40.0,
 )
 _GROSS_VIOLATION = 3.0
+_WALL_MARGIN, _WALL_SWITCH = 0.3, 0.2
 _GROSS_SHARE = 0.1
 _USUAL_RESIDUES = 60
 
@@ -88,6 +89,10 @@ class Protocol:
         self._finish = self.system
         if present is not None and not present.all():
             self._finish = System(topology, statistics, distances, dihedrals, mobile=mobile)
+        widened = replace(
+            distances, lower=distances.lower - _WALL_MARGIN, upper=distances.upper + _WALL_MARGIN
+        )
+        self._wall = DistanceWells(widened, switch=_WALL_SWITCH)
         count = max(int(structure.is_amino_acid.sum()), 1)
         self._effort = effort
         self._folding_effort = effort * max(count / _USUAL_RESIDUES, 1.0) ** 0.5
@@ -120,7 +125,7 @@ class Protocol:
         in_peptide = np.isin(tree.hinge, self.topology.peptides.atoms[:, 1:3]).all(axis=1)
         free = np.flatnonzero((tree.parent >= 0) & ~in_peptide)
         results = []
-        for _ in range(P["tries"]):
+        for _ in range(int(np.clip(round(P["tries"] * self._sparseness**1.3), 2, 6))):
             dynamics = system.dynamics(xyz)
             dynamics.turn(free, random.uniform(-np.pi, np.pi, len(free)))
             if self._whole:
@@ -133,7 +138,12 @@ class Protocol:
         xyz = self.system.anneal(xyz, self._stages(_cooling_schedule(), self._effort), random, extra)
         if self.ligands is not None:
             xyz = self.ligands.with_passengers(xyz)
-        xyz = self._finish.minimise(xyz, P["mini"], WEIGHTS | {"ligand contacts": 1.0}, extra)
+        xyz = self._finish.minimise(
+            xyz,
+            P["mini"],
+            WEIGHTS | {"ligand contacts": 5.0, "wall": P["wall"]},
+            extra | {"wall": self._wall},
+        )
         return Model(xyz, self._finish.energies(xyz))
 
     @staticmethod

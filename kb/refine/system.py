@@ -24,7 +24,7 @@ _REGULARISE_STEPS = 100
 
 
 class System:
-    """`terms` holds those of `WEIGHTS`, and four for torsion dynamics alone: "united repulsion", which needs no
+    """`terms` holds those of `WEIGHTS`, and four for torsion dynamics alone: "united repulsion", without
     hydrogens, and "link bonds", "link angles" and "link torsions", which close what the tree leaves open.
 
     `mobile` marks the atoms that move. Atoms outside `present` are passed through, and stay where they are.

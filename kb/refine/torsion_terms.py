@@ -1,6 +1,7 @@
 """Energies of torsion angles: wells, and tables over pairs of torsions."""
 
 import math
+from abc import abstractmethod
 
 import numpy as np
 
@@ -39,8 +40,9 @@ class _TorsionTerm(Term):
         _spread(gradient, weight, self.atoms, self._slopes, self._derivatives)
         return energy
 
+    @abstractmethod
     def _energy(self, angles: np.ndarray, slopes: np.ndarray) -> float:
-        raise NotImplementedError
+        """The energy; `slopes` is filled with its derivative by each angle."""
 
 
 class TorsionWells(_TorsionTerm):
@@ -62,7 +64,7 @@ class TorsionWells(_TorsionTerm):
 
 
 class TorsionTables(_TorsionTerm):
-    """Periodic tables of energies at bin centres; `pairs[n]` are the two torsions that index `table_of[n]`."""
+    """Periodic tables of energies at bin centres; the two torsions `pairs[n]` index `table_of[n]`."""
 
     def __init__(
         self, atoms: np.ndarray, pairs: np.ndarray, table_of: np.ndarray, tables: np.ndarray
@@ -77,7 +79,7 @@ class TorsionTables(_TorsionTerm):
 
 @kernel
 def _arctangent(y: float, x: float) -> float:
-    """`atan2` to 1e-9, several times faster: the argument is reduced to 22.5 degrees, then a series is summed."""
+    """`atan2` to 1e-9, and faster: a series, after the argument is reduced to 22.5 degrees."""
     small, large = min(abs(x), abs(y)), max(abs(x), abs(y)) + 1e-300
     shift = 1.0 * (small > 0.41421356 * large)
     t = (small - shift * large) / (large + shift * small)

@@ -22,7 +22,7 @@ class Tree:
     parent: np.ndarray
     """Per body; -1 for none."""
     hinge: np.ndarray
-    """Shape (bodies, 2): the parent's atom and the body's own atom of their bond; a root has its own twice."""
+    """Shape (bodies, 2): the parent's atom and the body's atom of their bond; a root has its own twice."""
 
     @property
     def free_roots(self) -> np.ndarray:

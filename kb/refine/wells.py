@@ -20,10 +20,10 @@ def well(excess: float, switch: float) -> tuple[float, float]:
 class DistanceWells(Term):
     """The squared violation of each r^-6 summed distance; linear beyond `switch` angstrom."""
 
-    def __init__(self, restraints: DistanceRestraints, *, switch: float = math.inf) -> None:
+    def __init__(self, restraints: DistanceRestraints, *, switch: float = math.inf, stride: int = 1) -> None:
         # Restraints of one size are adjacent, so that the processor can predict the inner loop.
         self.restraints = restraints = restraints.take(np.argsort(np.diff(restraints.starts), kind="stable"))
-        self.switch = switch
+        self.switch, self.stride = switch, stride
         limits = np.column_stack([np.maximum(restraints.lower, 0), restraints.upper]).astype(float)
         with np.errstate(divide="ignore"):
             limits = np.hstack([limits, limits**-6.0])

@@ -18,7 +18,7 @@ from kb.errors import KbError, StoreError
 from kb.formats.exports import BOUNDS_FORMATS, POTENTIAL_FORMATS
 from kb.service import jobs, models
 from kb.service.cache import AnswerCache
-from kb.service.guards import Guard, read_body
+from kb.service.guards import Guard, read_body, while_connected
 from kb.service.lanes import Gate, ProcessLane, ThreadLane
 from kb.service.responses import error_response, json_response, refusal
 from kb.service.settings import MAX_RESIDUES, MAX_UPLOADS, Settings
@@ -146,7 +146,7 @@ def create_app(settings: Settings) -> FastAPI:
         with uploads.admit():
             content = await read_body(request, settings.time_limit)
             await source.status()
-            return await download(query, content)
+            return await while_connected(request, download(query, content))
 
     @app.get(f"{API}/bounds", **_DOWNLOAD)
     async def bounds_for_sequence(query: Annotated[models.SequenceBoundsQuery, Query()]) -> Response:

@@ -1,10 +1,12 @@
-"""Limits on the size of a request, and the headers that every response gets."""
+"""Limits on what a request may cost, and the headers that every response gets."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kb.service.responses import refusal
@@ -58,3 +60,15 @@ async def read_body(request: Request, time_limit: float) -> bytes:
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"the request's body did not arrive within {time_limit:g} s") from None
     return bytes(body)
+
+
+async def while_connected(request: Request, work: Coroutine[Any, Any, Response]) -> Response:
+    """Give up the work if the client leaves, as the page does at each edit. The body must have been read."""
+    task, departure = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+    try:
+        done, _ = await asyncio.wait([task, departure], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        task.cancel()
+        departure.cancel()
+        await asyncio.wait([task])
+    return task.result() if task in done else refusal(408, "the client has left")

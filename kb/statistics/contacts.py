@@ -1,6 +1,7 @@
 """Contacts between residues: the definitions, and what is counted for each chain."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,12 +42,15 @@ def contact_points(chain: Chain, definition: str) -> np.ndarray:
     return np.where(np.isnan(chain.xyz[:, CB]), ca, chain.xyz[:, CB])
 
 
+@lru_cache(maxsize=len(DEFINITIONS))  # a loader asks twice for each chain
 def contact_pairs(chain: Chain, definition: str) -> np.ndarray:
     """Shape (contacts, 2): residues i < j that are in contact."""
     from kb.structure.neighbours import pairs_within  # reading stored contacts should not load Numba
 
     pairs = pairs_within(contact_points(chain, definition), CUTOFF)
-    return pairs[pairs[:, 1] - pairs[:, 0] >= MIN_SEPARATION]
+    pairs = pairs.compress(pairs[:, 1] - pairs[:, 0] >= MIN_SEPARATION, axis=0)
+    pairs.flags.writeable = False
+    return pairs
 
 
 def count_chain_contacts(chain: Chain, definition: str) -> ChainContacts:

@@ -4,7 +4,7 @@ A curve is fitted by a quadratic spline. A restraint with a signed weight gives 
 A program's time goes with the number of restraints, so the fit takes as few as keep it within the tolerance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
@@ -13,7 +13,7 @@ from kb.statistics.histograms import BIN_WIDTH
 from kb.statistics.potentials import POPULATED, Potentials
 
 TOLERANCE = 0.05
-"""kcal/mol, over the populated bins."""
+"""kcal/mol, over the populated bins; it scales with the weight and the temperature."""
 _FITTED, _CHECKED = 4, 16
 """Points in a bin. Every other fitted point may be a knot."""
 _LEAST_WALL = 0.2
@@ -40,7 +40,7 @@ def harmonic_terms(potentials: Potentials, row: int) -> HarmonicTerms:
     first, last = potentials.populated[row].tolist()
     points = np.arange(_CHECKED * first, _CHECKED * (last + 1) + 1)
     x = points * (BIN_WIDTH / _CHECKED)
-    energy = potentials.evaluate(np.array(row), x)[0]
+    energy = potentials.evaluate(np.array(row), x)[0] / potentials.scale
     # Between peaks, where there is next to nothing, the fit may be looser.
     nearby = potentials.probability[row].take([points // _CHECKED, (points - 1) // _CHECKED], mode="clip")
     allowed = TOLERANCE * np.clip(POPULATED / nearby.max(axis=0), 1, 20)
@@ -49,7 +49,7 @@ def harmonic_terms(potentials: Potentials, row: int) -> HarmonicTerms:
         terms = _fit(x[fitted], energy[fitted], share * allowed[fitted])
         if (np.abs(terms.evaluate(x) - energy) <= 0.985 * allowed).all():
             break
-    return terms
+    return replace(terms, weight=terms.weight * potentials.scale, offset=terms.offset * potentials.scale)
 
 
 def _fit(x: np.ndarray, energy: np.ndarray, allowed: np.ndarray) -> HarmonicTerms:
@@ -105,7 +105,7 @@ def _choose_terms(design: np.ndarray, products: np.ndarray, ends: np.ndarray, fi
     for row in (len(design) - 3, len(design) - 2, len(ends)):
         _sweep(products, chosen, row)
     used = 0
-    while used < len(ends):
+    while used < min(len(ends), len(design) - len(ends) - 5):
         # The largest error is well above the root mean square, so small sizes need no closer look.
         for _ in range(6 if products[-1, -1] < 8 * points else 0):
             before = products[-1, -1]

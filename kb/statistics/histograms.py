@@ -128,4 +128,5 @@ def window_keys(types: np.ndarray, starts: np.ndarray, separation: int) -> np.nd
 
 def in_thousandths(xyz: np.ndarray) -> np.ndarray:
     """Coordinates as whole numbers of 0.001 angstrom, so that a distance's bin does not hang on rounding."""
-    return np.rint(xyz.astype(np.float64) * 1000)
+    scaled = np.multiply(xyz, 1000, dtype=np.float64)
+    return np.rint(scaled, out=scaled)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kb.statistics.bounds import mean_force
+from kb.statistics.bounds import TEMPERATURE, mean_force
 from kb.statistics.histograms import BIN_WIDTH, BINS, bin_centres
 
 POPULATED = 1e-3
@@ -25,11 +25,15 @@ class Potentials:
 
     probability: np.ndarray
     energy: np.ndarray
+    scale: float
+    """The energies relative to those at the default temperature and weight 1."""
 
     @classmethod
     def of(cls, probability: np.ndarray, temperature: float, weight: float) -> "Potentials":
         probability = np.maximum(probability.astype(float), 1e-35)
-        return cls(probability, mean_force(probability, temperature, weight))
+        return cls(
+            probability, mean_force(probability, temperature, weight), weight * temperature / TEMPERATURE
+        )
 
     def __len__(self) -> int:
         return len(self.energy)

@@ -53,3 +53,5 @@ TALLIES: dict[str, Callable[[Chain], np.ndarray]] = {
     "torsion_pairs": count_torsion_pairs,
     **{name: NonLocalTally(name) for name in SHAPES},
 }
+WITHIN_WINDOWS = ("composition", "torsion_pairs")
+"""These look no further than a residue's bonded neighbours, so many chains can be counted at once."""

@@ -101,7 +101,7 @@ def count_torsion_pairs(chain: Chain) -> np.ndarray:
 def torsion_potentials(counts: np.ndarray) -> np.ndarray:
     """Energies of shape `SHAPE`, in kT. Summed over a residue's pairs, they count each torsion once.
 
-    They are -ln of P(phi, psi), P(chi1 | phi) P(chi1 | psi) / P(chi1), P(chi2 | chi1) and so on, each relative
+    They are -ln of P(phi, psi), P(chi1 | phi) P(chi1 | psi) / P(chi1), P(chi2 | chi1) and so on, relative
     to a uniform distribution, and of the odds by which neighbouring residues depend on each other.
     """
     counts = counts.astype(float)

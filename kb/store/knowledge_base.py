@@ -103,6 +103,24 @@ class KnowledgeBase:
         seen = self._distances.observe(kind) if kind.is_tabulated else self._measure(kind)
         return describe(kind, seen, raw=raw, k=k, temperature=temperature, weight=weight)
 
+    def query_non_local(
+        self,
+        first: str,
+        second: str,
+        *,
+        raw: bool = False,
+        k: float = 2.0,
+        temperature: float = TEMPERATURE,
+        weight: float = 1.0,
+    ) -> Distribution:
+        """Two heavy atoms far apart in sequence. The energy is relative to a reference state."""
+        from kb.statistics.non_local_query import non_local_distribution
+
+        counts, status = self.tally("atom_distances"), self.status()
+        return non_local_distribution(
+            counts, status, first, second, raw=raw, k=k, temperature=temperature, weight=weight
+        )
+
     def distances(self) -> DistanceStatistics:
         return self._distances
 

@@ -9,7 +9,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration. Comparing with it spares every command the import of Alembic."""
 VERSION_TABLE = "kb_version"
 
@@ -172,6 +172,9 @@ tally = sa.Table(
     metadata,
     _set_id(),
     _key("name", sa.Text),
+    _key("layer"),
+    _required("digest", sa.BigInteger),
     _required("shape", IntegerArray(4)),
+    _required("cells", IntegerArray(4)),
     _required("counts", IntegerArray(8)),
 )

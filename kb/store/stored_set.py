@@ -55,7 +55,7 @@ class StoredSet:
         numbers = [key.number for key in keys] or [0]
         dialect = self.database.engine.dialect
         with self.database.connect() as connection:
-            statement = _rows_statement(type(dialect), len(numbers))
+            statement = _rows_statement(cast(Any, type(dialect)), len(numbers))
             found = connection.exec_driver_sql(statement, (*numbers, self.name)).fetchall()
             if not found or not found[0].entries:
                 raise self._missing(connection)
@@ -179,16 +179,20 @@ def read_packed_chains(connection: sa.Connection, set_id: int, chain_ids: Sequen
 
 
 def read_tallies(
-    connection: sa.Connection, set_id: int, names: Collection[str] | None = None
+    connection: sa.Connection, set_id: int, names: Collection[str] | None = None, lowest: int = 0
 ) -> dict[str, np.ndarray]:
-    query = sa.select(schema.tally).where(schema.tally.c.set_id == set_id)
+    """The named tallies, or all, summed from layer `lowest` up."""
+    query = sa.select(schema.tally).where(schema.tally.c.set_id == set_id, schema.tally.c.layer >= lowest)
     if names is not None:
         query = query.where(schema.tally.c.name.in_(names))
-    return {row.name: row.counts.reshape(row.shape).copy() for row in connection.execute(query)}
+    tallies: dict[str, np.ndarray] = {}
+    for row in connection.execute(query):
+        tallies.setdefault(row.name, np.zeros(row.shape, np.int64)).ravel()[row.cells] += row.counts
+    return tallies
 
 
 @lru_cache(maxsize=64)
-def _rows_statement(dialect: type[sa.Dialect], keys: int) -> str:
+def _rows_statement(dialect: Any, keys: int) -> str:
     counts = distance_counts
     wanted = counts.c.key.in_([sa.literal_column("?")] * keys)
     query = (

@@ -15,7 +15,7 @@ from kb.errors import InputError
 from kb.files import PathLike, extension
 from kb.formats.coordinate_writer import write_models
 from kb.formats.coordinates import read_structure
-from kb.formats.matrices import MATRIX_EXTENSIONS, read_distance_matrix, write_matrix
+from kb.formats.matrices import MATRIX_EXTENSIONS, checked_distances, read_distance_matrix, write_matrix
 from kb.formats.nmd import write_nmd
 from kb.structure.atoms import Structure
 
@@ -124,11 +124,11 @@ def analyze_spectrum(
         spectrum, distances, misfit = spectra.spectrum_of_points(trace.xyz), None, 0.0
     else:
         name, given = (
-            ("matrix", source)
+            ("matrix", checked_distances(source, "matrix"))
             if isinstance(source, np.ndarray)
             else (str(source), read_distance_matrix(source))
         )
-        distances = np.sqrt(given) if squared else np.asarray(given, float)
+        distances = np.sqrt(given) if squared else given
         spectrum, xyz = spectra.spectrum_of_matrix(distances), spectra.points_of_matrix(distances)
         trace = ca_trace(Structure.from_sequences({"A": "X" * len(xyz)})).moved_to(xyz)
         misfit = float(np.sqrt(np.mean((pdist(xyz) - squareform(distances, checks=False)) ** 2)))

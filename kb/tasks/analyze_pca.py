@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -215,18 +214,16 @@ def _models(
         typical = named and named[most_typical([main_chains(usable[path][0]) for path in named])]
         reference = typical or next(iter(by_file))
     protein = load_protein(reference, chains)
-    match = partial(
-        matched_ca, reference=(protein := protein if chains else main_chains(protein)), by_name=by_name
-    )
+    protein = protein if chains else main_chains(protein)
     names, matched = [], []
     for path, models in usable.items():
-        for number, model in enumerate(models, start=1):
+        for number, found in enumerate(matched_ca(models, protein, by_name=by_name), start=1):
             name = f"{path}:{number}" if len(models) > 1 else str(path)
-            try:
-                matched.append(match(model))
+            if isinstance(found, str):
+                skipped.append(Skipped(name, found))
+            else:
                 names.append(name)
-            except InputError as error:
-                skipped.append(Skipped(name, str(error)))
+                matched.append(found)
     xyz = np.array(matched).reshape(len(names), len(protein.chain), 3)
     common = np.isfinite(xyz[..., 0]).sum(axis=0) >= max(occupancy * len(xyz), min(len(xyz), 1))
     if common.sum() < 3:

@@ -155,7 +155,7 @@ def _prepare(
     description = f"{title}, by protein-kb from {distances.statistics}."
     request = Request(structure, distances.pairs, Path(path), description, scope.segments)
     unusual = structure.in_peptide & (structure.types == OTHER) & (True if chosen is None else chosen)
-    names = [structure.residue_label(residue) for residue in np.flatnonzero(unusual)]
+    names = [structure.residue_label(residue) for residue in np.flatnonzero(unusual).tolist()]
     listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
     return request, distances, [f"no statistics, and so no restraints, for {listed}"] if names else []
 

@@ -73,7 +73,7 @@ def refine(
     """Calculate `models` models from a structure, an ensemble or a sequence, and keep the best.
 
     Without `knowledge` there are no database terms. By default there is a model for each one of an ensemble,
-    or else 20, and all are kept. Until `output` is written, finished models are kept in `partial_path(output)`.
+    or else 20, and all are kept. Until `output` is written, finished models are in `partial_path(output)`.
     `warn` gets the warnings before the calculation starts; they are in the report too.
     """
     if loops and from_extended:
@@ -92,9 +92,10 @@ def refine(
     if warn:
         for line in (*given.notes, *found.warnings):
             warn(line)
+    statistics = refinement_statistics(knowledge, topology, terms=terms, k=k) if knowledge else Statistics()
     protocol = Protocol(
         topology,
-        refinement_statistics(knowledge, topology, terms=terms, k=k) if knowledge else Statistics(),
+        statistics,
         found.distances,
         found.dihedrals,
         residues=select_residues(topology.structure, loops) if loops else None,
@@ -115,7 +116,14 @@ def refine(
         write_models(output, ensemble, remarks=remarks)
         partial_path(output).unlink(missing_ok=True)
     report = validate_models(
-        topology, xyz, knowledge, restraints=found, reference=target, k=k, notes=given.notes
+        topology,
+        xyz,
+        knowledge,
+        restraints=found,
+        reference=target,
+        k=k,
+        notes=given.notes,
+        statistics=statistics,
     )
     return Refinement(ensemble, energies, count, report)
 

@@ -6,6 +6,7 @@ import pytest
 from analysis_cases import VILLIN, kirchhoff, lattice, trace_of, villin, written
 from scipy.spatial.distance import cdist
 
+from kb.analysis.matrices import KINDS
 from kb.analysis.residues import protein_residues
 from kb.analysis.spectrum import points_of_matrix, spectrum_of_points
 from kb.errors import InputError
@@ -43,6 +44,10 @@ def test_every_kind_on_a_network_in_pieces():
     for kind, matrix in expected.items():
         found = analyze_matrix(trace_of(xyz), kind=kind, cutoff=8).matrix
         np.testing.assert_allclose(found, matrix, atol=1e-10 * np.abs(matrix).max())
+
+
+def test_the_command_offers_every_kind(kb):
+    assert "|".join(KINDS) in kb("analyze", "matrix", "--help").stdout
 
 
 def test_a_trace_keeps_unknown_residues_but_not_calcium():

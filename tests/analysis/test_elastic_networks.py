@@ -30,7 +30,7 @@ def assert_solves(model, xyz, cutoff, count=20):
     np.testing.assert_allclose(found.eigenvalues, values[zeros:][:count], rtol=1e-8, atol=1e-12)
     vectors = found.modes.flat
     np.testing.assert_allclose(vectors @ vectors.T, np.eye(len(vectors)), atol=1e-9)
-    np.testing.assert_allclose(vectors @ matrix, found.eigenvalues[:, None] * vectors, atol=1e-5)
+    np.testing.assert_allclose(vectors @ matrix, found.eigenvalues[:, None] * vectors, atol=1e-4)
     return found
 
 

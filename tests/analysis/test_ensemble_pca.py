@@ -97,6 +97,16 @@ def test_mutants_swaps_renumbering_and_tethers_change_nothing(tmp_path):
     assert named.total_variance > 1.5 * analyze_pca([tmp_path / "0.pdb", tmp_path / "1.pdb"]).total_variance
 
 
+def test_models_of_one_file_keep_their_chains(tmp_path):
+    first = dimers(1)[0]
+    conformers = np.array([first, np.roll(first, LENGTH, axis=0), first + dimers(1, seed=1)[0] / 50])
+    names = dimer(first).residue_name.copy()
+    names[5] = "CSO"
+    path = written(tmp_path / "run.pdb", *(replace(dimer(xyz), residue_name=names) for xyz in conformers))
+    expected = principal_components(in_blocks(conformers)).modes.variances
+    np.testing.assert_allclose(analyze_pca(path).variances, expected, rtol=2e-3)
+
+
 def test_missing_residues(tmp_path):
     conformers = dimers(12)
     lacking = {0: [10, 11, 12], 3: [0], 4: [0], 5: [0]}

@@ -12,6 +12,7 @@ from kb.analysis.sequence_network import Batch, Pass, initial_weights, residue_c
 from kb.analysis.sequence_training import Example, chain_loss
 from kb.formats.alignments import Alignment, read_alignment
 from kb.formats.coordinates import read_structure
+from kb.formats.secondary_structure import read_secondary_structure
 from kb.structure.chain import protein_chains
 from kb.structure.chemistry import sequence_types
 from kb.structure.mapping import align_sequences
@@ -134,6 +135,7 @@ def test_command_reads_fasta_and_alignments(kb, tmp_path):
     (helped,) = json.loads(kb("predict", tmp_path / "in.a3m", "--json", *files).stdout)
     assert helped["alignment_depth"] == 2
     assert helped["b_factor"] != first["b_factor"]
+    assert read_secondary_structure(tmp_path / "q.ss2").sequence == UBIQUITIN
     coil_helix_strand = np.loadtxt(tmp_path / "q.ss2", usecols=(3, 4, 5))
     np.testing.assert_allclose(
         np.roll(coil_helix_strand, -1, axis=1), helped["state_probabilities"], atol=1e-3

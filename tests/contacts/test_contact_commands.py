@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from contact_samples import PLANTED, best_pairs, coupled_family, write_fasta
 
-from kb.contacts.contact_map import ContactMap, separations
+from kb.contacts.contact_map import ContactMap
 from kb.formats.contact_maps import read_contact_map, write_contact_map
 from kb.formats.coordinates import read_structure
 from kb.store.knowledge_base import KnowledgeBase
@@ -178,13 +178,15 @@ def test_training_is_reproducible_and_skips_reserved_groups(kb, villin, tmp_path
     assert first.model.calibration[0, 0] > 0.3  # the held-out logits tell contacts from the rest
 
 
-def test_real_family(data):
-    folder = data / "families" / "paper_2trxA"
+def test_real_families_are_predicted_and_calibrated(data):
+    precisions, stated, true = [], 0, 0
     with KnowledgeBase("bundled") as knowledge:
-        result = predict_contacts(folder / "alignment.fasta", knowledge)
-    evaluation = evaluate_contacts(result.map, folder / "structure.pdb")
-    assert evaluation.precision["long"].top_l > 0.6
-    listed = np.isfinite(evaluation.distances) & (separations(len(result.map)) >= 6)
-    assert result.map.scores[listed].sum() == pytest.approx(
-        (evaluation.distances[listed] < 8).sum(), rel=0.25
-    )
+        for folder in sorted((data / "families").glob("paper_*")):
+            contacts = predict_contacts(folder / "alignment.fasta", knowledge).map
+            evaluation = evaluate_contacts(contacts, folder / "structure.pdb")
+            precisions.append(evaluation.precision["long"].top_l)
+            likely = np.isfinite(evaluation.distances) & (contacts.scores > 0.3)
+            stated += contacts.scores[likely].sum()
+            true += (evaluation.distances[likely] < 8).sum()
+    assert np.mean(precisions) > 0.6
+    assert stated == pytest.approx(true, rel=0.15)

@@ -182,12 +182,12 @@ def test_a_snapshot_holds_exactly_the_sets_statistics(db, collection, tmp_path):
 
 
 def test_the_bundled_snapshot_matches_its_checksum_and_has_every_tally():
-    from kb.statistics.checksum import set_checksum
+    from kb.statistics.checksum import set_checksum, tally_digest
     from kb.statistics.tallies import TALLIES
     from kb.store.snapshot import BUNDLED_FILE
 
     bundled = Snapshot()
     status, rows = bundled.read_rows([Key.from_number(number) for number in range(21**3, 6 * 21**3)])
-    tallies = {name: bundled.tally(name) for name in TALLIES}
-    assert set_checksum((row_digest(*item) for item in rows.items()), tallies) == status.checksum
+    digests = [tally_digest(name, bundled.tally(name)) for name in TALLIES]
+    assert set_checksum([*digests, *(row_digest(*item) for item in rows.items())]) == status.checksum
     assert BUNDLED_FILE.stat().st_size <= 15_000_000

@@ -100,11 +100,13 @@ def test_potentials_are_the_natural_spline_and_their_slopes_match_finite_differe
         assert (slope[r < low] < 0).all() and (slope[r > high] > 0).all()
 
 
-def test_harmonic_terms_match_the_potential_and_make_no_false_well(curves):
+@pytest.mark.parametrize("weight", [1, 40])
+def test_harmonic_terms_match_the_potential_and_make_no_false_well(curves, weight):
+    curves = Potentials.of(curves.probability[:: 1 if weight == 1 else 9], 300, weight)
     r = np.arange(0.005, 30, 0.01)
     for row in range(len(curves)):
         fitted, ours = harmonic_terms(curves, row).evaluate(r), curves.evaluate(np.array(row), r)[0]
         populated = curves.probability[row].take((r * 10).astype(int), mode="clip") >= POPULATED
-        assert np.abs(fitted - ours)[populated].max() <= 0.05
-        assert fitted.min() >= ours.min() - 0.05
+        assert np.abs(fitted - ours)[populated].max() <= 0.05 * weight
+        assert fitted.min() >= ours.min() - 0.05 * weight
         assert fitted[-1] > fitted[-2] and fitted[0] > fitted[1]

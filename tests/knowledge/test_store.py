@@ -16,9 +16,9 @@ from synthetic import write_collection
 
 from kb.errors import StoreError
 from kb.store import schema
-from kb.store.database import Database
+from kb.store.database import Database, bulk_insert, migrate
 from kb.store.knowledge_base import KnowledgeBase
-from loaders import counts
+from loaders import tallies
 from loaders.ingest import ingest
 from loaders.maintenance import upgrade, verify
 from loaders.transfer import dump, restore
@@ -55,6 +55,22 @@ def test_upgrading_fills_a_statistic_that_a_set_lacks(db, collection):
         connection.execute(schema.tally.delete().where(schema.tally.c.name == "composition"))
     upgrade(db)
     assert verify(db=db) == before
+
+
+def test_a_database_from_before_the_non_local_tables_is_migrated_whole(kb, db, collection, tmp_path):
+    expected = ingest(collection, db=tmp_path / "new.sqlite").status.checksum
+    with (
+        Database(tmp_path / "new.sqlite") as new,
+        new.reading() as source,
+        Database(db) as old,
+        old.connect() as target,
+    ):
+        migrate(target, "0001")
+        for table in set(schema.metadata.tables.values()) - {schema.tally}:
+            bulk_insert(target, table, source.execute(sa.select(table)).all())
+    assert "kb db upgrade" in kb("--db", db, "status", status=1).stderr
+    kb("--db", db, "db", "upgrade")
+    assert verify(db=db).checksum == expected
 
 
 def test_the_default_database(kb, collection, tmp_path, monkeypatch):
@@ -136,13 +152,13 @@ def test_a_damaged_dump_replaces_nothing(kb, collection, tmp_path):
 def test_an_open_knowledge_base_follows_loads_but_never_sees_half_of_one(db, collection, monkeypatch):
     ingest(collection[:3], db=db)
     with KnowledgeBase(db) as knowledge:
-        before, during, write = knowledge.query("X:CA", "A:CA"), [], counts.write_tallies
+        before, during, write = knowledge.query("X:CA", "A:CA"), [], tallies.write_tallies
 
         def spy(*arguments):
             during.append(knowledge.query("X:CA", "A:CA"))
             write(*arguments)
 
-        monkeypatch.setattr(counts, "write_tallies", spy)
+        monkeypatch.setattr(tallies, "write_tallies", spy)
         ingest(collection[3], db=db)
         after = knowledge.query("X:CA", "A:CA")
     assert (during[0].count, during[0].statistics) == (before.count, before.statistics)

@@ -10,6 +10,7 @@ from contextlib import closing
 import httpx
 import psycopg
 import pytest
+from fastapi import Request
 from fastapi.testclient import TestClient
 from postgres_server import Cluster, NoServerError, scratch_database
 from running_service import missing
@@ -18,6 +19,7 @@ from kb.errors import StoreError
 from kb.service import jobs
 from kb.service.app import create_app
 from kb.service.cache import _Answer, _Answers
+from kb.service.guards import while_connected
 from kb.service.lanes import BusyError, ProcessLane, TimeLimitError
 from kb.service.settings import Settings
 from kb.store.database import Database
@@ -165,6 +167,26 @@ def test_a_worker_that_is_stopped_or_dies_is_replaced():
         with pytest.raises(BusyError, match="died"):
             await lane.run(os._exit, 1)
         assert await lane.run(abs, -1) == 1
+
+    asyncio.run(exercise())
+
+
+def test_work_is_given_up_when_its_client_leaves():
+    async def exercise():
+        started = asyncio.Event()
+        lane = ProcessLane(1, 0, time_limit=60)
+        await lane.run(abs, 1)
+
+        async def work():
+            started.set()
+            await lane.run(time.sleep, 3600)
+
+        async def receive():
+            await started.wait()
+            return {"type": "http.disconnect"}
+
+        assert (await while_connected(Request({"type": "http"}, receive), work())).status_code == 408
+        assert await lane.run(abs, -1) == 1, "the only place is free again"
 
     asyncio.run(exercise())
 

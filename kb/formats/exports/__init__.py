@@ -1,5 +1,6 @@
 """Writers of bounds and potentials for other programs: one module each, with `bounds` and `potentials`."""
 
+import re
 from dataclasses import dataclass
 
 from kb.errors import InputError
@@ -27,6 +28,19 @@ FORMATS = {
 }
 BOUNDS_FORMATS = tuple(FORMATS)
 POTENTIAL_FORMATS = tuple(name for name, kind in FORMATS.items() if kind.has_potentials)
+
+
+def parse_separations(text: str) -> list[int]:
+    if not re.fullmatch(r"[1-5](-[1-5])?(,[1-5](-[1-5])?)*", text := text.replace(" ", "")):
+        raise InputError("separations must be numbers from 1 to 5, such as 1,2 or 1-5")
+    return [n for part in text.split(",") for n in range(int(part[0]), int(part[-1]) + 1)]
+
+
+def parse_segments(text: str) -> dict[str, str]:
+    segments = re.findall(r"[^,\s]+", text)
+    if not all(re.fullmatch(r"\w*=\w{1,8}", segment, re.ASCII) for segment in segments):
+        raise InputError("segments must be of the form CHAIN=NAME, such as A=PROA,B=PROB")
+    return dict(segment.split("=") for segment in segments)
 
 
 def choose_format(name: str | None, path: PathLike, known: tuple[str, ...]) -> str:
