@@ -31,15 +31,16 @@ def validation_figures(quality: Quality, maps: RamachandranMaps | None) -> dict[
     return figures
 
 
-def overview_figure(quality: Quality, maps: RamachandranMaps) -> Figure:
-    """The profiles and the Ramachandran plots on one sheet."""
+def overview_figure(quality: Quality, maps: RamachandranMaps | None) -> Figure:
+    """The profiles and, with `maps`, the Ramachandran plots on one sheet."""
     profiles = _profiles(quality)
-    heights = [1.6 * len(profiles), 2.6]
+    heights = [1.6 * len(profiles)] + ([] if maps is None else [2.6])
     figure = Figure(figsize=(12, sum(heights)), dpi=130, layout="constrained")
-    grid = figure.add_gridspec(2, height_ratios=heights)
-    upper, lower = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    grid = figure.add_gridspec(len(heights), height_ratios=heights)
+    upper = figure.add_subfigure(grid[0])
     _draw_profiles(upper.subplots(len(profiles), sharex=True, squeeze=False).ravel(), quality, profiles)
-    _draw_ramachandran(lower.subplots(1, len(CASES)), quality, maps)
+    if maps is not None:
+        _draw_ramachandran(figure.add_subfigure(grid[1]).subplots(1, len(CASES)), quality, maps)
     return figure
 
 

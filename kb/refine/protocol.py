@@ -14,42 +14,15 @@ from kb.structure.chemistry import CA
 from kb.structure.restraints import DihedralRestraints, DistanceRestraints
 from kb.structure.topology import Topology
 
-P = dict(
-    tries=2,
-    hot=300,
-    cool=1100,
-    mid=500,
-    low=3300,
-    end=500,
-    dhot=0.02,
-    dcool=0.2,
-    rhot=0.002,
-    rcool=0.25,
-    thot=0.35,
-    tcool=0.9,
-    pace_hot=1.2,
-    pace_cool=0.6,
-    pace=0.32,
-    dmid=0.5,
-    rmid=0.3,
-    tmid=3.0,
-    tlow=1.1,
-    tend=0.3,
-    mini=200,
-    dlow=1.0,
-    rlow=0.7,
-    hmid=1.0,
-    pmid=1.0,
-    tether=0.1,
-    slack=2.0,
-    power=0.5,
-    dih=0.2,
-    wall=40.0,
-)
-_GROSS_VIOLATION = 3.0
-_WALL_MARGIN, _WALL_SWITCH = 0.3, 0.2
-_GROSS_SHARE = 0.1
+# A given model is folded anew if over this share of its restraints is violated by this many angstrom.
+_GROSS_SHARE, _GROSS_VIOLATION = 0.1, 3.0
+_TETHER_WEIGHT, _TETHER_SLACK = 0.1, 2.0
+# Restraints are soft, so that a wrong one does little harm. In the end a steep wall removes large violations.
+_WALL_WEIGHT, _WALL_MARGIN, _WALL_SWITCH = 40.0, 0.3, 0.2
+_LIGAND_WEIGHT = 5.0
+_MINIMISER_STEPS = 200
 _USUAL_RESIDUES = 60
+_USUAL_RESTRAINTS_PER_RESIDUE = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +70,9 @@ class Protocol:
         self._effort = effort
         self._folding_effort = effort * max(count / _USUAL_RESIDUES, 1.0) ** 0.5
         # The hot phase should feel about the same total pull from many restraints as from few.
-        self._sparseness = float(np.clip(12 * count / max(len(distances), 1), 0.25, 16.0)) ** P["power"]
+        sparseness = np.clip(_USUAL_RESTRAINTS_PER_RESIDUE * count / max(len(distances), 1), 0.25, 16.0)
+        self._pull = float(sparseness**0.5)
+        self._folding_tries = int(np.clip(round(2 * sparseness**0.65), 2, 6))
 
     def fold(self, random: np.random.Generator) -> Model:
         """A model from random torsions, with the covalent geometry of the topology's structure."""
@@ -112,7 +87,7 @@ class Protocol:
             start = self._folded(start, random)
         else:
             alpha = self.topology.structure.slots[self.topology.structure.is_amino_acid, CA]
-            extra["tether"] = Tether(alpha[alpha >= 0], xyz[alpha[alpha >= 0]], slack=P["slack"])
+            extra["tether"] = Tether(alpha[alpha >= 0], xyz[alpha[alpha >= 0]], slack=_TETHER_SLACK)
         return self._cooled(start, random, extra)
 
     def _held(self) -> dict[str, Term]:
@@ -121,11 +96,11 @@ class Protocol:
     def _folded(self, xyz: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The best of a few quick, hot runs without the hydrogens' repulsion."""
         system, tree = self.system, self.system.tree
-        schedule = self._stages(_folding_schedule(self._sparseness), self._folding_effort)
+        schedule = self._stages(_folding_schedule(self._pull), self._folding_effort)
         in_peptide = np.isin(tree.hinge, self.topology.peptides.atoms[:, 1:3]).all(axis=1)
         free = np.flatnonzero((tree.parent >= 0) & ~in_peptide)
         results = []
-        for _ in range(int(np.clip(round(P["tries"] * self._sparseness**1.3), 2, 6))):
+        for _ in range(self._folding_tries):
             dynamics = system.dynamics(xyz)
             dynamics.turn(free, random.uniform(-np.pi, np.pi, len(free)))
             if self._whole:
@@ -138,12 +113,8 @@ class Protocol:
         xyz = self.system.anneal(xyz, self._stages(_cooling_schedule(), self._effort), random, extra)
         if self.ligands is not None:
             xyz = self.ligands.with_passengers(xyz)
-        xyz = self._finish.minimise(
-            xyz,
-            P["mini"],
-            WEIGHTS | {"ligand contacts": 5.0, "wall": P["wall"]},
-            extra | {"wall": self._wall},
-        )
+        weights = WEIGHTS | {"ligand contacts": _LIGAND_WEIGHT, "wall": _WALL_WEIGHT}
+        xyz = self._finish.minimise(xyz, _MINIMISER_STEPS, weights, extra | {"wall": self._wall})
         return Model(xyz, self._finish.energies(xyz))
 
     @staticmethod
@@ -160,38 +131,34 @@ def _links(strength: float) -> dict[str, float]:
     }
 
 
-def _folding_schedule(sparseness: float) -> list[Stage]:
-    def weights(distance: float, repulsion: float, torsions: float, links: float) -> Weights:
+def _folding_schedule(pull: float) -> list[Stage]:
+    """Weights this small make room temperature hot: at first, chains pass through each other."""
+
+    def weights(*, distances: float, repulsion: float, torsions: float, links: float) -> Weights:
         return _links(links) | {
-            "distance restraints": distance * sparseness,
-            "dihedral restraints": WEIGHTS["dihedral restraints"] * P["dih"],
-            "united repulsion": repulsion,
-            "peptides": 10.0,
+            "distance restraints": distances * pull * WEIGHTS["distance restraints"],
+            "dihedral restraints": 0.2 * WEIGHTS["dihedral restraints"],
+            "united repulsion": repulsion * WEIGHTS["repulsion"],
+            "peptides": 0.4 * WEIGHTS["peptides"],
             "torsions": torsions * WEIGHTS["torsions"],
         }
 
-    hot = weights(5 * P["dhot"], 4 * P["rhot"], P["thot"], 0.01)
-    return [
-        Stage(0, 1.0, P["pace_hot"], hot),
-        Stage(P["hot"], 1.0, P["pace_hot"], hot),
-        Stage(P["cool"], 1.0, P["pace_cool"], weights(5 * P["dcool"], 4 * P["rcool"], P["tcool"], 0.1)),
-    ]
+    hot = weights(distances=0.02, repulsion=0.002, torsions=0.35, links=0.01)
+    compact = weights(distances=0.2, repulsion=0.25, torsions=0.9, links=0.1)
+    return [Stage(0, 1.0, 1.2, hot), Stage(300, 1.0, 1.2, hot), Stage(1100, 1.0, 0.6, compact)]
 
 
 def _cooling_schedule() -> list[Stage]:
-    def weights(distance: float, repulsion: float, links: float, h=1.0, p=1.0) -> Weights:
-        scales = {"distance restraints": distance, "repulsion": repulsion, "hydrogen bonds": h, "packing": p}
-        flexible = {name: w * scales.get(name, 1.0) for name, w in WEIGHTS.items() if name not in COVALENT}
-        return flexible | _links(links) | {"tether": P["tether"]}
+    def weights(
+        *, distances: float = 1.0, repulsion: float = 1.0, packing: float = 1.0, links: float = 1.0
+    ) -> Weights:
+        shares = {"distance restraints": distances, "repulsion": repulsion, "packing": packing}
+        flexible = {name: w * shares.get(name, 1.0) for name, w in WEIGHTS.items() if name not in COVALENT}
+        return flexible | _links(links) | {"tether": _TETHER_WEIGHT}
 
     return [
-        Stage(
-            0,
-            P["tmid"],
-            P["pace"] * 1.3,
-            weights(P["dmid"], P["rmid"], 0.1, P["hmid"], P["pmid"] * P["rmid"]),
-        ),
-        Stage(P["mid"], P["tmid"], P["pace"], weights(P["dlow"], P["rlow"], 0.5)),
-        Stage(P["low"], P["tlow"], P["pace"] * 0.8, weights(P["dlow"], 1.0, 1.0)),
-        Stage(P["end"], P["tend"], P["pace"] * 0.5, weights(1.0, 1.0, 1.0)),
+        Stage(0, 3.0, 0.416, weights(distances=0.5, repulsion=0.3, packing=0.3, links=0.1)),
+        Stage(500, 3.0, 0.32, weights(repulsion=0.7, links=0.5)),
+        Stage(3300, 1.1, 0.256, weights()),
+        Stage(500, 0.3, 0.16, weights()),
     ]
