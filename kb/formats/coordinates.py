@@ -13,7 +13,7 @@ from kb.structure.atoms import Structure
 from kb.structure.chemistry import OTHER
 
 _FIRST_ATOM = re.compile(rb"^(?:ATOM  |HETATM).*", re.MULTILINE)
-_LINE_NUMBER_IN_LAST_COLUMNS = re.compile(rb".{72}\d\w{3}.{3}\d")
+_LINE_NUMBER_IN_LAST_COLUMNS = re.compile(rb".{72}(?:\d\w{3}| 1SG).{3}\d")  # old entries, and MODELLER
 _BAD_COORDINATES = re.compile(rb"\n(?:ATOM  |HETATM).{24}(?![-+. \d]{24})")
 _TAB_AFTER_COORDINATES = re.compile(rb"^((?:ATOM  |HETATM)[^\t\n]{48,})\t.*", re.MULTILINE)
 _BINARY_CIF_START = re.compile(rb"[\x81-\x8f][\xa7\xaa](?:encoder|version|dataBlocks)")
