@@ -1,4 +1,4 @@
-"""The non-local distance potential as a term of the engine."""
+"""The non-local potentials as terms of the engine. Their tables come from `kb.statistics.non_local`, in kT."""
 
 import numpy as np
 
@@ -17,55 +17,44 @@ from kb.statistics.environment_tables import (
     PAIR_ROW,
     RESIDUE_WIDTH,
 )
-from kb.structure.chemistry import CA, CB, OTHER, C, N, O
+from kb.structure.chemistry import CA, CB, C, N, O
 from kb.structure.topology import Topology
 
+_BINS, _FADING_BINS = 32, 6
+_HIGHEST = 1.0
+"""Keeping atoms apart is left to the repulsion."""
+_STRIDE = 3
 
-def non_local_term(
-    topology: Topology, energies: np.ndarray, bins=32, taper=6, stride=3, separation=MIN_SEPARATION, cap=1.0
-) -> ClassTables:
+
+def non_local_term(topology: Topology, energies: np.ndarray) -> ClassTables:
+    """From `atom_distances`. Each curve is shifted and faded to zero at 7.5 angstrom, which halves the pairs."""
     structure = topology.structure
-    residues, slots = np.nonzero((structure.slots >= 0) & (structure.types != OTHER)[:, None])
+    residues, slots = np.nonzero((structure.slots >= 0) & topology.standard[:, None])
+    atoms = structure.slots[residues, slots]
     types, classes = np.unique(ATOM_TYPE[structure.types[residues], slots], return_inverse=True)
-    linked = topology.layout.after == np.arange(len(structure.number)) + 1
-    position = sequence_positions(structure.number, linked, structure.chain[1:] != structure.chain[:-1])
-    curves = np.minimum(
-        energies[:, :bins] - energies[:, bins - taper : bins].mean(axis=1, keepdims=True), cap
-    )
-    curves *= np.clip((bins - 2 - np.arange(bins)) / taper, 0, 1)
+    curves = energies[:, :_BINS] - energies[:, _BINS - _FADING_BINS : _BINS].mean(axis=1, keepdims=True)
+    curves = np.minimum(curves, _HIGHEST) * np.clip((_BINS - 2 - np.arange(_BINS)) / _FADING_BINS, 0, 1)
     return ClassTables(
-        structure.slots[residues, slots],
+        atoms,
         classes,
-        position[residues],
+        _positions(topology)[atoms],
         curves[PAIR_ROW[np.ix_(types, types)]],
         width=ATOM_WIDTH,
-        separation=separation,
-        stride=stride,
+        separation=MIN_SEPARATION,
+        stride=_STRIDE,
     )
-
-
-def _positions(topology: Topology) -> np.ndarray:
-    """Each atom's place along the sequence."""
-    structure = topology.structure
-    linked = topology.layout.after == np.arange(len(structure.number)) + 1
-    return sequence_positions(structure.number, linked, structure.chain[1:] != structure.chain[:-1])[
-        structure.residue
-    ]
 
 
 def group_term(topology: Topology, energies: np.ndarray) -> FrameTables:
+    """From `group_surroundings`: heavy atoms around each side chain's tip, carbonyl and amide."""
     structure = topology.structure
-    residues = np.flatnonzero(topology.standard)
-    slots, types = structure.slots[residues], structure.types[residues].astype(int)
+    slots, types = structure.slots[topology.standard], structure.types[topology.standard].astype(int)
     tips = np.take_along_axis(slots, GROUP_SLOTS[types], axis=1)
-    frames = np.vstack([tips, slots[:, [O, C, CA]], slots[:, [N, CA, C]]])[:, [0, 1, 2, 1]]
-    kinds = np.concatenate([types, np.full(len(types), CARBONYL), np.full(len(types), AMIDE)])
-    atoms, classes = slots[slots >= 0], ATOM_CLASS[types][slots >= 0]
     return FrameTables(
-        frames,
-        kinds,
-        atoms,
-        classes,
+        np.vstack([tips, slots[:, [O, C, CA]], slots[:, [N, CA, C]]])[:, [0, 1, 2, 1]],
+        np.concatenate([types, np.full(len(types), CARBONYL), np.full(len(types), AMIDE)]),
+        slots[slots >= 0],
+        ATOM_CLASS[types][slots >= 0],
         _positions(topology),
         energies,
         width=GROUP_WIDTH,
@@ -74,8 +63,9 @@ def group_term(topology: Topology, energies: np.ndarray) -> FrameTables:
 
 
 def residue_term(topology: Topology, energies: np.ndarray) -> FrameTables:
+    """From `residue_positions`: the CB atoms around each residue. Glycine is left out."""
     structure = topology.structure
-    residues = np.flatnonzero(topology.standard & (structure.slots[:, CB] >= 0))
+    residues = topology.standard & (structure.slots[:, CB] >= 0)
     slots, types = structure.slots[residues], structure.types[residues].astype(int)
     return FrameTables(
         slots[:, [CB, CA, C, N]],
@@ -87,3 +77,11 @@ def residue_term(topology: Topology, energies: np.ndarray) -> FrameTables:
         width=RESIDUE_WIDTH,
         separation=MIN_SEPARATION,
     )
+
+
+def _positions(topology: Topology) -> np.ndarray:
+    """Each atom's place along the sequence."""
+    structure = topology.structure
+    linked = topology.layout.after == np.arange(len(structure.number)) + 1
+    new_chain = structure.chain[1:] != structure.chain[:-1]
+    return sequence_positions(structure.number, linked, new_chain)[structure.residue]
