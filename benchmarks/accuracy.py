@@ -14,7 +14,7 @@ from loaders.ingest import ingest
 
 
 def measure(knowledge, structure, secondary):
-    """Per distance: -ln P, whether the default bounds hold it, their width, and its secondary structure."""
+    """Per distance: -ln P, its offset from the default bounds' middle in half widths, their width, its state."""
     letters = assign_secondary_structure(structure.positions(slice(None)), structure.types, structure.linked)
     # Without coordinates the method cannot leave out cis peptides, so they count against it.
     blind = structure.moved_to(np.full_like(structure.xyz, np.nan))
@@ -25,24 +25,29 @@ def measure(knowledge, structure, secondary):
     distance = bounds.distances(structure.xyz)
     probability = found.probability[found.table_row, (distance / BIN_WIDTH).astype(int)]
     states = window_states(letters, structure.residue[found.pairs[:, 0]], 2)
-    held = (bounds.lower <= distance) & (distance <= bounds.upper)
-    return np.array([-np.log(probability), held, bounds.upper - bounds.lower, states])
+    width = bounds.upper - bounds.lower
+    return np.array(
+        [-np.log(probability), abs(2 * distance - bounds.lower - bounds.upper) / width, width, states]
+    )
 
 
 def evaluate(label, knowledge, structures, full):
-    surprise, held, width, states = np.hstack([measure(knowledge, own, False) for own in structures])
+    surprise, offset, width, states = np.hstack([measure(knowledge, own, False) for own in structures])
     report(f"{label}: mean -ln P", surprise.mean(), "<= 3.09" if full else "")
     report(f"{label}: infinite energies", int(np.isinf(surprise).sum()), "0")
-    report(f"{label}: % of distances within the bounds", 100 * held.mean(), ">= 95")
+    report(f"{label}: % of distances within the bounds", 100 * (offset <= 1).mean(), ">= 95")
     report(f"{label}: mean width, A", width.mean(), "<= 3.3")
     if full:
-        _, held_given, width_given, _ = np.hstack([measure(knowledge, own, True) for own in structures])
+        _, offset_given, width_given, _ = np.hstack([measure(knowledge, own, True) for own in structures])
         for state, name, target in ((1, "helix", "<= 0.4"), (2, "strand", "<= 0.6")):
             own = states == state
-            report(f"{label}, {name} given: % within the bounds", 100 * held_given[own].mean(), ">= 95")
             report(
-                f"{label}, {name} given: relative width", width_given[own].mean() / width[own].mean(), target
+                f"{label}, {name} given: % within the bounds", 100 * (offset_given[own] <= 1).mean(), ">= 95"
             )
+            ratio, coverage = width_given[own].mean() / width[own].mean(), (offset[own] <= 1).mean()
+            report(f"{label}, {name} given: relative width at k = 2", ratio, target)
+            matched = ratio * np.quantile(offset_given[own], coverage)
+            report(f"{label}, {name} given: the same, both holding {coverage:.1%}", matched, target)
 
 
 def main():

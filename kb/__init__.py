@@ -4,6 +4,7 @@ The names below are the Python interface. Each is imported when first used, so t
 """
 
 import importlib
+import os
 from typing import Any
 
 _MODULES = {
@@ -29,6 +30,18 @@ _HOME = {name: module for module, names in _MODULES.items() for name in names.sp
 __all__ = sorted(_HOME)
 
 
+def _provide_kernel_cache() -> None:
+    """Numba caches beside the code or in the user's cache folder, and fails if it can write to neither."""
+    places = __path__[0], os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~")  # noqa: PTH111
+    if "NUMBA_CACHE_DIR" not in os.environ and not any(os.access(place, os.W_OK) for place in places):
+        import atexit
+        import shutil
+        import tempfile
+
+        os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="kb-kernels-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _HOME:
         raise AttributeError(f"module 'kb' has no attribute {name!r}")
@@ -37,3 +50,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+_provide_kernel_cache()

@@ -22,7 +22,7 @@ from kb.structure.chain import join_chains
 from loaders.counts import Change
 
 _FEWEST_CHAINS_PER_TASK = 60
-_TASKS_PER_WORKER = 4
+_TASKS_PER_WORKER = 3
 _CHAINS_JOINED = 40
 
 

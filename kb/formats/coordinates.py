@@ -196,7 +196,7 @@ def _structure(
         np.asarray(column)[rows] for column in (flat.chain_ids, flat.atom_names, flat.residue_names)
     )
     numbers, insertions, occupancy = flat.resnums[rows], flat.icodes[rows], flat.occ[rows]
-    labels = [chains.view(np.int64)[:, 0], numbers, insertions, *([] if segments is None else [segments])]
+    labels: list[np.ndarray] = [chains.view(np.int64)[:, 0], numbers, insertions, *([] if segments is None else [segments])]
     new_position = _changes(*labels)
     kept = np.ones(len(numbers), bool)
     if observed_only:

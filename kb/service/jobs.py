@@ -23,7 +23,7 @@ from kb.store.knowledge_base import KnowledgeBase, UnfitSetError
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import AMINO_ACIDS
 from kb.structure.selection import select_residues
-from kb.tasks.export import Export, Scope, export_bounds, export_potentials
+from kb.tasks.export import Export, Scope, export_bounds, export_potentials, parse_segments, parse_separations
 
 _COORDINATES = re.compile(rb"^(?:ATOM  |HETATM|[ \t]*_atom_site\.)", re.MULTILINE)
 _POINTS = 40
@@ -114,17 +114,12 @@ def _scope(query: DownloadQuery) -> Scope:
     # Anything else would be taken for the name of a file on the server.
     if secondary not in (None, "structure") and not is_letters(secondary or ""):
         raise InputError("ss must be a letter (H, E or C) for each residue, or 'structure'")
-    separations, segments = query.separations.replace(" ", ""), re.findall(r"[^,\s]+", query.segments or "")
-    if not re.fullmatch(r"[1-5](-[1-5])?(,[1-5](-[1-5])?)*", separations):
-        raise InputError("separations must be numbers from 1 to 5, such as 1,2 or 1-5")
-    if not all(re.fullmatch(r"\w*=\w{1,8}", segment, re.ASCII) for segment in segments):
-        raise InputError("segments must be of the form CHAIN=NAME, such as A=PROA,B=PROB")
     return Scope(
-        separations=[n for part in separations.split(",") for n in range(int(part[0]), int(part[-1]) + 1)],
+        separations=parse_separations(query.separations),
         residues=query.residues or None,
         secondary=secondary,
         cis=query.cis or None,
-        segments=dict(segment.split("=") for segment in segments),
+        segments=parse_segments(query.segments or ""),
     )
 
 

@@ -42,6 +42,8 @@ Visits = tuple[np.ndarray, np.ndarray, np.ndarray]
 _kernel = njit(cache=True, error_model="numpy")
 _CLASSES = len(CLASSES)
 _MARGIN = 0.01
+_ATOM_LIMIT = np.nextafter(np.float32(ATOM_REACH**2), np.float32(0))
+"""The least squared distance whose root rounds to the reach."""
 
 
 @_kernel
@@ -176,13 +178,15 @@ def atom_distances(
     found = np.uint64(0)
     for n in range(len(pairs)):
         i, j = pairs[n, 0], pairs[n, 1]
+        if i == pairs[n - 1, 0] or i == pairs[n - 1, 1]:
+            i, j = j, i  # an inner loop of unchanged length is predicted well
         for a in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             x, y, z, own = xyz[a, 0], xyz[a, 1], xyz[a, 2], np.uint32(types[a])
             for b in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
                 squared = _squared((xyz[b, 0] - x, xyz[b, 1] - y, xyz[b, 2] - z))
-                place = np.int64(np.sqrt(squared) * np.float32(1 / ATOM_WIDTH))
+                place = np.int32(np.sqrt(squared) * np.float32(1 / ATOM_WIDTH))
                 cells[found] = pair_row[own, np.uint32(types[b])] * ATOM_BINS + place
-                found += np.uint64(np.uint64(place) < np.uint64(ATOM_BINS))
+                found += np.uint64(squared < _ATOM_LIMIT)
         ends[n] = found
     return cells[:found], ends, pairs
 

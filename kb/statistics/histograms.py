@@ -80,9 +80,9 @@ class Row:
 
     def histograms(self, state: int | None) -> np.ndarray:
         """Shape (25, 200): the counts in one secondary structure, or in all."""
-        dense = np.zeros(SHAPE)
-        dense.ravel()[self.cells] = self.counts
-        return dense.sum(axis=0) if state is None else dense[state]
+        states, cells = np.divmod(self.cells, PAIRS * BINS)
+        counts = self.counts if state is None else self.counts * (states == state)
+        return np.bincount(cells, counts, PAIRS * BINS).astype(float, copy=False).reshape(PAIRS, BINS)
 
     def sums(self, state: int | None) -> np.ndarray:
         """Shape (25, 2): the moments in one secondary structure, or in all."""

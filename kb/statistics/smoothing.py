@@ -11,13 +11,24 @@ RESIDUE_WIDTH = 0.8
 OWN_WIDTH = 2.0
 _COARSE_TO_FINE = (8.0, 4.0, 2.0, 1.0, 0.5, 0.3)
 _TAIL_LENGTH = 5.0
+_REACH, _BLOCK = 8, 40
 
 
 @lru_cache(maxsize=64)
 def _gaussian(width: float, bins: int) -> np.ndarray:
     offsets = np.abs(np.arange(bins)[:, None] - np.arange(bins))
-    kernel = np.where(offsets <= 8 * width, np.exp(-0.5 * (offsets / width) ** 2), 0.0)
+    kernel = np.where(offsets <= _REACH * width, np.exp(-0.5 * (offsets / width) ** 2), 0.0)
     return kernel / kernel[bins // 2].sum()
+
+
+def _blurred(rows: np.ndarray, width: float) -> np.ndarray:
+    """The kernel is a band, so each block of bins needs only the bins around it."""
+    bins, reach = rows.shape[1], int(_REACH * width)
+    kernel, blurred = _gaussian(width, bins), np.empty_like(rows)
+    for start in range(0, bins, _BLOCK):
+        block, around = slice(start, start + _BLOCK), slice(max(start - reach, 0), start + _BLOCK + reach)
+        blurred[:, block] = rows[:, around] @ kernel[around, block]
+    return blurred
 
 
 def normalised(weights: np.ndarray) -> np.ndarray:
@@ -30,7 +41,7 @@ def surplus(counts: np.ndarray, prior: np.ndarray, width: float, pseudocount: fl
     Blurring this ratio, and not the counts, leaves the prior's sharp peaks sharp.
     """
     expected = counts.sum(axis=-1, keepdims=True) * prior
-    blurred = np.array([counts, expected]).reshape(-1, prior.shape[-1]) @ _gaussian(width, prior.shape[-1])
+    blurred = _blurred(np.array([counts, expected]).reshape(-1, prior.shape[-1]), width)
     observed, expected = (blurred + pseudocount).reshape(2, *prior.shape)
     return observed / expected
 

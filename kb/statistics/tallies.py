@@ -40,7 +40,7 @@ class NonLocalTally:
         return self.add_to(None, chain, 1)
 
     def add_to(self, total: np.ndarray | None, chain: Chain, sign: int) -> np.ndarray:
-        total = np.zeros(SHAPES[self.name], np.int64) if total is None else total
+        total = np.zeros(SHAPES[self.name], np.int32) if total is None else total
         add_visits(total.reshape(-1), getattr(_environment(chain), self.name)()[0], sign)
         return total
 

@@ -176,6 +176,13 @@ def bulk_insert(connection: sa.Connection, table: sa.Table, rows: Iterable[Seque
     cursor.close()
 
 
+def fetch_rows(connection: sa.Connection, statement: str, parameters: Sequence[Any]) -> list[Any]:
+    """Plain tuples straight from the driver. PostgreSQL sends bytes as they are, and not as hex."""
+    driver: Any = connection.connection.driver_connection
+    options = {} if connection.dialect.name == "sqlite" else {"binary": True}
+    return driver.execute(statement, parameters, **options).fetchall()
+
+
 def _replace_if_dropped(connection: Any, *_: object) -> None:
     """An idle connection is readable once the server has closed it. A ping would cost a round trip."""
     with _Selector() as selector:

@@ -13,7 +13,7 @@ from kb.errors import StoreError
 from kb.statistics.histograms import Key, Row, add_rows
 from kb.statistics.status import Status
 from kb.store import schema
-from kb.store.database import Database
+from kb.store.database import Database, fetch_rows
 from kb.store.schema import IntegerArray, chain, chain_atoms, distance_counts, entry, structure_set
 
 if TYPE_CHECKING:
@@ -56,16 +56,15 @@ class StoredSet:
         dialect = self.database.engine.dialect
         with self.database.connect() as connection:
             statement = _rows_statement(cast(Any, type(dialect)), len(numbers))
-            found = connection.exec_driver_sql(statement, (*numbers, self.name)).fetchall()
-            if not found or not found[0].entries:
+            found = fetch_rows(connection, statement, (*numbers, self.name))
+            status = Status(self.database.name, *found[0][:-4]) if found else None
+            if status is None or not status.entries:
                 raise self._missing(connection)
         layers = defaultdict(list)
         for number, *arrays in (record[-4:] for record in found if record[-4] is not None):
             decoded = (kind.decode(data, dialect.name) for kind, data in zip(_ROW_TYPES, arrays, strict=True))
             layers[Key.from_number(number)].append(Row(*decoded))
-        return Status(self.database.name, *found[0][:-4]), {
-            key: add_rows(rows) for key, rows in layers.items()
-        }
+        return status, {key: add_rows(rows) for key, rows in layers.items()}
 
     @contextmanager
     def reading(self) -> Iterator["SetReader"]:

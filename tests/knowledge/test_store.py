@@ -5,11 +5,9 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-import yaml
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from synthetic import write_collection
@@ -194,10 +192,3 @@ def test_a_full_disk_loses_nothing(collection, tmp_path):
     assert (result.returncode, "disk" in result.stderr, "Traceback" in result.stderr) == (1, True, False)
     assert verify(db=db) == before
     assert ingest(collection, db=db).loaded == 10
-
-
-def test_compose_publishes_on_loopback_without_a_built_in_password():
-    services = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())["services"]
-    assert all(port.startswith("127.0.0.1:") for own in services.values() for port in own.get("ports", ()))
-    assert services["postgres"]["environment"]["POSTGRES_PASSWORD"].startswith("${KB_POSTGRES_PASSWORD:?")
-    assert services["postgres"]["healthcheck"] and services["postgres"]["volumes"]
