@@ -32,7 +32,7 @@ from kb.formats.coordinates import read_structure
 from kb.store.knowledge_base import KnowledgeBase
 from kb.structure.chemistry import CA
 from kb.structure.superposition import rmsd
-from kb.tasks.buildup import buildup
+from kb.tasks.buildup import build_up
 
 DRAWS = 40
 
@@ -97,7 +97,7 @@ def race(true, folder):
     bounds, path = off_centre(true, 0.04), folder / "bounds.txt"
     np.savetxt(path, np.column_stack([bounds.pairs + 1, bounds.lower, bounds.upper]), fmt="%d %d %.10f %.10f")
     with timed() as call:
-        buildup(path).write(folder / "out.tsv")
+        build_up(path).write(folder / "out.tsv")
     with timed() as command:
         subprocess.run([*KB, "buildup", path, "-o", folder / "out.tsv"], check=True, capture_output=True)
     with timed() as start_up:
@@ -170,7 +170,7 @@ def protein():
             ("NOEs, dihedrals and database", [noes, torsions], knowledge),
         ):
             with timed() as clock:
-                results = [buildup(paths, statistics, protein=sequence, seed=seed) for seed in range(5)]
+                results = [build_up(paths, statistics, protein=sequence, seed=seed) for seed in range(5)]
             deviations = [rmsd(result.structure.positions(CA), crystal) for result in results]
             report(f"GB1, {name}: mean CA RMSD to 1PGB, A", np.mean(deviations))
             report(f"GB1, {name}: worst of 5 seeds, A", max(deviations), "<= 2.5")

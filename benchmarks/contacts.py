@@ -92,7 +92,7 @@ def precision(scratch):
     for name, values in results.items():
         mean = np.mean(values, axis=0)
         if isinstance(name, tuple):
-            change = f"{mean[0]:.2f} > {mean[2]:.2f}, {mean[1]:.3f} > {mean[3]:.3f}"
+            change = f"{mean[0]:.3f} > {mean[2]:.3f}, {mean[1]:.3f} > {mean[3]:.3f}"
             report(f"{name[0]}: error against R, S", change, "halved")
         elif name == "native":
             report("the true structures: error against R, S", f"{mean[0]:.2f}, {mean[1]:.3f}")

@@ -12,6 +12,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from kb.errors import KbError
@@ -51,6 +52,11 @@ def on_cluster(address: str) -> Iterator[None]:
     finally:
         _cluster.reset(token)
         client.close()
+
+
+def for_workers(path: Path) -> Path:
+    """A path that means the same to the workers: those of a cluster have their own working folder."""
+    return path if _cluster.get() is None else path.absolute()
 
 
 def parallel_map(

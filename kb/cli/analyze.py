@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kb.cli._options import PATH, POSITIVE, Number, Target, jobs_option, json_option, plot_option
+from kb.cli._options import (
+    PATH,
+    POSITIVE,
+    Number,
+    Target,
+    jobs_option,
+    json_option,
+    plot_option,
+    scheduler_option,
+)
 from kb.cli._output import print_fields, print_json, print_table, progress_bar, warn
 
 if TYPE_CHECKING:
@@ -176,6 +185,7 @@ def _errors(result: Any) -> dict[str, float]:
 @click.option("--unbroken", is_flag=True, help="Without FILE: only chains that have no gap.")
 @chain_option
 @jobs_option
+@scheduler_option
 @json_option
 @plot_option
 @click.pass_obj
@@ -324,6 +334,7 @@ def _show_network(result: "NetworkResult") -> None:
 )
 @click.option("--chains-as-named", is_flag=True, help="Pair chains by name, not by the best fit.")
 @jobs_option
+@scheduler_option
 @mode_options
 def pca(files: list[Path], **options: Any) -> None:
     """Principal components of structures, NMR models or DCD and XTC trajectories, against ANM modes."""

@@ -79,14 +79,14 @@ def command(
             raise click.UsageError(f"--{name} applies only to {'--from-structure' if bounds else 'BOUNDS'}.")
     if output and output.resolve() in [path.resolve() for path in (*bounds, from_structure, protein) if path]:
         raise click.UsageError(f"{output} is an input; name another output file.")
-    from kb.tasks.buildup import buildup, buildup_from_structure, output_format
+    from kb.tasks.buildup import build_up, build_up_from_structure, output_format
 
     if output:
         output_format(output)
     if from_structure:
-        result = buildup_from_structure(from_structure, cutoff=cutoff, joint=not no_joint, seed=seed)
+        result = build_up_from_structure(from_structure, cutoff=cutoff, joint=not no_joint, seed=seed)
     else:
-        result = buildup(
+        result = build_up(
             bounds,
             None if no_statistics else lambda: target.open(allow_small=allow_small),
             protein=protein if sequence is None else _structure_of(sequence),

@@ -14,6 +14,7 @@ from kb.cli._options import (
     jobs_option,
     json_option,
     plot_option,
+    scheduler_option,
     seed_option,
 )
 from kb.cli._output import print_fields, print_json, print_table, progress_bar, warn
@@ -96,6 +97,7 @@ def command() -> None:
 @_format_option
 @plot_option
 @jobs_option
+@scheduler_option
 @json_option
 @allow_small_option
 @click.pass_obj
@@ -316,6 +318,7 @@ def potential(target: Target, definition: str, plot: Path | None, as_json: bool)
 @click.option("--steps", type=click.IntRange(min=1), default=6000, help="Gradient steps for each network.")
 @seed_option
 @jobs_option
+@scheduler_option
 @json_option
 @allow_small_option
 @click.pass_obj

@@ -13,6 +13,7 @@ from kb.cli._options import (
     jobs_option,
     json_option,
     plot_option,
+    scheduler_option,
     seed_option,
 )
 from kb.cli._output import plain, print_fields, print_json, print_table, progress_bar, warn
@@ -40,6 +41,7 @@ _TRAINING_OPTIONS = ("index", "exclude", "networks", "epochs", "validated", "see
 @click.option("--validated", type=PATH, help="Training: also write the model on which accuracy was measured.")
 @seed_option
 @jobs_option
+@scheduler_option
 @allow_small_option
 @click.pass_context
 def command(ctx: click.Context, train: Path | None, as_json: bool, jobs: int | None, **options: Any) -> None:

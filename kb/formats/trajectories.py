@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from kb.errors import InputError
-from kb.files import PathLike, extension
+from kb.files import GZIP_ERRORS, PathLike, extension
 
 TRAJECTORY_EXTENSIONS = (".dcd", ".xtc")
 _ATOMS_PER_BLOCK = 1_000_000
@@ -89,8 +89,10 @@ def _uncompressed(path: PathLike) -> Iterator[Path]:
                     plain = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "trajectory"
                     with plain.open("wb") as copy:
                         shutil.copyfileobj(igzip.open(file), copy)
-        except (OSError, EOFError, isal_zlib.error) as error:
-            raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        except GZIP_ERRORS as error:
+            raise InputError(f"{path}: damaged or truncated gzip data ({error})") from None
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
         yield plain
 
 

@@ -19,7 +19,7 @@ from kb.errors import InputError
 from kb.files import PathLike, extension
 from kb.formats.coordinates import read_models, read_structure
 from kb.formats.trajectories import TRAJECTORY_EXTENSIONS, read_trajectory
-from kb.parallel import Progress, parallel_map
+from kb.parallel import Progress, for_workers, parallel_map
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import CA, O
 from kb.tasks.analyze import about, load_protein, residue_labels
@@ -115,7 +115,8 @@ def analyze_pca(
                 )
             conformers = _frames(topologies[0], trajectories, chains, scratch)
         else:
-            loaded = list(parallel_map(_backbones, structures, jobs=jobs, chunk=16, progress=progress))
+            shared = list(map(for_workers, structures))
+            loaded = list(parallel_map(_backbones, shared, jobs=jobs, chunk=16, progress=progress))
             by_file = dict(zip(structures, loaded, strict=True))
             conformers = _models(by_file, reference, chains, occupancy, chains_as_named, scratch)
         if len(conformers.names) < 2:

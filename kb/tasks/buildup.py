@@ -128,7 +128,7 @@ def output_format(path: PathLike) -> str:
     return extension(path)[1:]
 
 
-def buildup(
+def build_up(
     bounds: PathLike | Sequence[PathLike],
     knowledge: "KnowledgeBase | Callable[[], KnowledgeBase] | None" = None,
     *,
@@ -183,7 +183,7 @@ def buildup(
     )
 
 
-def buildup_from_structure(
+def build_up_from_structure(
     structure: Structure | PathLike, *, cutoff: float = 5.0, joint: bool = True, seed: int = 0
 ) -> Buildup:
     """Make bounds from a structure's heavy atoms and B-factors (Eqs. 21 and 22), and solve them.

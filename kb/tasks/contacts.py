@@ -178,7 +178,7 @@ def predict_contact_files(
     progress: "Progress | None" = None,
 ) -> list[WrittenPrediction]:
     """Write `<stem>.rr` into `folder` for each alignment. One that fails does not stop the others."""
-    from kb.parallel import available_cores, parallel_map
+    from kb.parallel import available_cores, for_workers, parallel_map
 
     predictor = _Predictor.prepare(knowledge, options or ContactOptions())
     if Path(folder).is_file():
@@ -196,7 +196,8 @@ def predict_contact_files(
                 largest = max(largest, _usable_alignment(path, predictor.options)[1])
         jobs = int(np.clip(_memory_limit(predictor.options) / largest, 1, jobs))
     work = partial(_predict_file, predictor, format, jobs > 1)
-    return list(parallel_map(work, list(sources.items()), jobs=jobs, progress=progress))
+    paths = [(for_workers(output), for_workers(source)) for output, source in sources.items()]
+    return list(parallel_map(work, paths, jobs=jobs, progress=progress))
 
 
 def _predict_file(

@@ -79,14 +79,19 @@ def general_solver_volume(bounds, true, scales=(1.0, 0.1, 0.01)):
         return slopes.reshape(2 * len(rows), -1)
 
     is_radius = np.tile([0.0, 0.0, 0.0, 1.0], len(true))
+    # Eq. 19 does not limit the radius of an atom without bounds, so such an atom counts for nothing.
+    bounded = np.repeat(np.isin(np.arange(len(true)), bounds.pairs), 4)
+    limits = [
+        (0, 4 * held) if radius else (None, None) for radius, held in zip(is_radius, bounded, strict=True)
+    ]
     volumes = []
     for scale in scales:
         found = minimize(
             lambda values, scale=scale: (-scale * is_radius @ values**3, -3 * scale * is_radius * values**2),
-            0.05 * is_radius,
+            0.05 * is_radius * bounded,
             jac=True,
             method="SLSQP",
-            bounds=[(0, 4) if radius else (None, None) for radius in is_radius],
+            bounds=limits,
             constraints={"type": "ineq", "fun": constraints, "jac": jacobian},
             options={"maxiter": 150, "ftol": 1e-7},
         )

@@ -15,7 +15,7 @@ from kb.formats.coordinates import read_structure
 from kb.structure.chemistry import CA, CB, C, N, sequence_of
 from kb.structure.superposition import rmsd
 from kb.structure.topology import complete_structure
-from kb.tasks.buildup import buildup
+from kb.tasks.buildup import build_up
 
 HEADER = "\t".join(NAMED_COLUMNS)
 
@@ -132,7 +132,7 @@ def test_named_atoms_get_their_hand_order_and_residue_names(tmp_path, heavy, see
     generator = np.random.default_rng(seed)
     pairs = close_pairs(heavy.xyz, 6.0)
     bounds = centred(heavy.xyz, pairs[generator.random(len(pairs)) < 0.9])
-    result = buildup(write(tmp_path / "b.tsv", named(coded, bounds.pairs, bounds.lower, bounds.upper)))
+    result = build_up(write(tmp_path / "b.tsv", named(coded, bounds.pairs, bounds.lower, bounds.upper)))
     assert result.hand == "L-amino acids"
     assert result.structure.residue_label(1) == coded.residue_label(1)
     assert (result.structure.types == heavy.types).all()
@@ -143,7 +143,7 @@ def test_named_atoms_get_their_hand_order_and_residue_names(tmp_path, heavy, see
 def test_helices_give_the_hand_of_a_ca_trace(tmp_path, heavy, cutoff):
     trace = heavy.take_atoms(heavy.atom_name == "CA")
     bounds = centred(trace.xyz, close_pairs(trace.xyz, cutoff))
-    result = buildup(write(tmp_path / "b.tsv", named(trace, bounds.pairs, bounds.lower, bounds.upper)))
+    result = build_up(write(tmp_path / "b.tsv", named(trace, bounds.pairs, bounds.lower, bounds.upper)))
     assert rmsd(result.xyz, trace.xyz) < 1e-9
 
 
@@ -171,7 +171,7 @@ def test_noes_and_a_sequence_give_the_fold(kb, tmp_path, villin):
 def test_a_protein_with_only_local_restraints_is_mostly_undetermined(tmp_path, villin):
     pairs = np.column_stack([villin.slots[:-1, CA], villin.slots[1:, N]])
     text = named(villin, pairs, np.zeros(len(pairs)), np.full(len(pairs), 5.0), residue_names=True)
-    result = buildup(write(tmp_path / "b.tsv", text))
+    result = build_up(write(tmp_path / "b.tsv", text))
     assert result.method == "protein embedding" and left_handed(result.structure)
     assert result.determined.mean() < 0.3
 
@@ -180,7 +180,7 @@ def test_a_restraint_that_the_chain_cannot_span_is_named(tmp_path, villin):
     short = villin.take_residues(np.arange(6))
     text = f"{HEADER}\nA\t1\tCA\tA\t3\tCA\t15\t16\n"
     with pytest.raises(InputError, match=r"A:LEU 1 CA - A:ASP 3 CA \[15, 16\]; A:LEU 1 CA - "):
-        buildup(write(tmp_path / "b.tsv", text), protein=short)
+        build_up(write(tmp_path / "b.tsv", text), protein=short)
 
 
 @pytest.mark.parametrize(
@@ -246,7 +246,7 @@ def test_wrong_usage(kb, arguments):
 def test_gb1_from_its_noes(data):
     folder = data / "nmr/2gb1"
     result, crystal = (
-        buildup(folder / "protG_noe.tbl", protein=folder / "protG.seq"),
+        build_up(folder / "protG_noe.tbl", protein=folder / "protG.seq"),
         read_structure(folder / "xray_1pgb.pdb"),
     )
     assert rmsd(result.structure.positions(CA), crystal.positions(CA)[:56]) < 2.5
