@@ -1,5 +1,6 @@
 """Writing models as PDB or mmCIF, through gemmi."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,17 @@ def coordinate_format(path: PathLike) -> str:
     if extension(path) not in _FORMATS:
         raise InputError(f"{path}: unknown coordinate format; use .pdb or .cif")
     return _FORMATS[extension(path)]
+
+
+def check_writable(path: PathLike, model: Structure | None = None) -> None:
+    """Raise what writing such a model would, so that a long calculation does not end in it."""
+    if coordinate_format(path) == "pdb" and model is not None:
+        _check_fits_pdb(path, model)
+    if Path(path).is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    folder = next(parent for parent in Path(path).resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {path}: {folder} is not a folder that you may write to")
 
 
 def write_models(

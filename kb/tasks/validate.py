@@ -63,7 +63,7 @@ def validate(
     """Judge the models of a coordinate file. The database's bounds are its means -+ `k` SD."""
     knowledge.require_enough()
     target = read_structure(reference) if reference is not None else None
-    models, notes = _without_fragments(read_models(path))
+    models, notes = without_fragments(read_models(path))
     try:
         if not (models[0].types != OTHER).any():
             raise InputError("no amino acid has the backbone atoms N, CA and C")
@@ -119,7 +119,7 @@ def ramachandran_maps(knowledge: "KnowledgeBase") -> RamachandranMaps:
     return RamachandranMaps.from_counts(knowledge.tally("torsion_pairs"))
 
 
-def _without_fragments(models: list[Structure]) -> tuple[list[Structure], list[str]]:
+def without_fragments(models: list[Structure]) -> tuple[list[Structure], list[str]]:
     """Water is not judged, nor are the stubs of residues at the edges of a crystal's disordered parts."""
     stubs = [(model.types != OTHER) & (model.slots[:, :O] < 0).any(axis=1) for model in models]
     kept = [
