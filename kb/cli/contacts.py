@@ -74,7 +74,7 @@ def command() -> None:
     "--method",
     type=click.Choice(["learned", "dca", "mi", "mir", "mip", "mia", "partial"], case_sensitive=False),
     default="learned",
-    help="learned rescores dca and gives probabilities; the rest are based on mutual information.",
+    help="dca: direct couplings. learned: those rescored as probabilities. The rest: mutual information.",
 )
 @click.option(
     "--rebalance/--no-rebalance",
