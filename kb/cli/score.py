@@ -72,8 +72,8 @@ def command(
     flagged = sum(bool(model.flags) for model in ranking.models)
     if flagged and len(ranking.models) > 1:
         warn(
-            f"{flagged} of the {len(ranking.models)} models lack atoms or differ in their residues, so the scores "
-            "may not be comparable; --common scores only what all of them have"
+            f"{flagged} of the {len(ranking.models)} models lack atoms or differ in their residues, so the "
+            "scores may not be comparable; --common scores only what all of them have"
         )
     for message in ranking.failed:
         warn(message)

@@ -22,7 +22,7 @@ from kb.structure.neighbours import pairs_within
 
 
 class FrameTables(Term):
-    """Each of `atoms` near each frame, if they are at least `separation` apart in `position` (given per atom).
+    """Each of `atoms` near each frame, if at least `separation` apart in `position` (given per atom).
 
     A frame is four atoms: its origin, one behind it on the first axis, and the head and tail of a vector
     towards the second axis. `tables[kinds[frame], classes[atom]]` is a cube of voxels `width` wide around the

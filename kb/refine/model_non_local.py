@@ -1,4 +1,4 @@
-"""The non-local potentials as terms of the engine. Their tables come from `kb.statistics.non_local`, in kT."""
+"""The non-local potentials as terms of the engine. Their tables are from `kb.statistics.non_local`, in kT."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _STRIDE = 3
 
 
 def non_local_term(topology: Topology, energies: np.ndarray) -> ClassTables:
-    """From `atom_distances`. Each curve is shifted and faded to zero at 7.5 angstrom, which halves the pairs."""
+    """From `atom_distances`. Each curve is shifted and faded to zero at 7.5 angstrom, for speed."""
     structure = topology.structure
     residues, slots = np.nonzero((structure.slots >= 0) & topology.standard[:, None])
     atoms = structure.slots[residues, slots]

@@ -241,7 +241,7 @@ def residue_positions(types: np.ndarray, frames: np.ndarray, pairs: np.ndarray) 
 
 @_kernel
 def residue_orientations(types: np.ndarray, frames: np.ndarray, pairs: np.ndarray) -> Visits:
-    """The earlier residue comes first. A tilt is the cosine between a side chain and the line to the other."""
+    """The earlier residue comes first. A tilt is the cosine from a side chain to the line to the other."""
     cells = np.empty(len(pairs), np.uint32)
     for n in range(len(pairs)):
         i, j = pairs[n, 0], pairs[n, 1]

@@ -49,8 +49,8 @@ def smoothed_distances(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
 def reference_state(counts: np.ndarray) -> np.ndarray:
     """Pairs by distance in a gas of atoms that do not interact, up to a factor.
 
-    It is the power of the distance that fits all pairs beyond contact. The power is not 2: a protein is finite,
-    and an atom's neighbours in sequence take up the nearest space.
+    It is the power of the distance that fits all pairs beyond contact. The power is not 2: a protein is
+    finite, and an atom's neighbours in sequence take up the nearest space.
     """
     pooled = counts.sum(axis=0) + 1e-3 * CENTRES**2
     return CENTRES ** np.polyfit(np.log(CENTRES[_BEYOND_CONTACT]), np.log(pooled[_BEYOND_CONTACT]), 1)[0]
