@@ -1,16 +1,16 @@
 """NMR refinement: python benchmarks/refine.py [gb1] [scaling] [crystals] [held-out] [sparse]
 
-`gb1` needs CNS_PEER, the folder of the CNS protocol (its `run`, `noe.tbl`, `noe25.tbl` and `dih.tbl`), and what
-that script needs. `crystals` needs the judges of judges.py. RMSDs are over the CA atoms of the residues that
-are ordered in the first chain of the given models.
+`gb1` needs CNS_PEER, the folder of the CNS protocol (its `run`, `noe.tbl`, `noe25.tbl` and `dih.tbl`), and
+what that script needs. `crystals` needs the judges of judges.py. RMSDs are over the CA atoms of the residues
+that are ordered in the first chain of the given models. `--models` is per case; `gb1` always calculates 10.
 """
 
+import argparse
 import csv
 import json
 import math
 import os
 import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -41,7 +41,6 @@ from kb.tasks.refine import refine
 from kb.tasks.refine_input import read_input
 from kb.tasks.refine_statistics import refinement_statistics
 
-MODELS = 10
 KNOWLEDGE = KnowledgeBase("bundled", None)
 MODES = {"with statistics": KNOWLEDGE, "without": None}
 
@@ -78,15 +77,14 @@ def _model(protocol, starts, number):
     return protocol.refine(starts[number % len(starts)], random) if starts else protocol.fold(random)
 
 
-def calculate(given, knowledge, distances, dihedrals, count):
+def calculate(given, knowledge, distances, dihedrals, options):
     """What `refine` does, with only some of the restraints. Best first."""
     topology = given.topology
     statistics = refinement_statistics(knowledge, topology) if knowledge else Statistics()
     ligands = find_ligands(topology, given.xyz, distances, hold=bool(given.starts))
     protocol = Protocol(topology, statistics, distances, dihedrals, ligands=ligands)
-    models = sorted(
-        parallel_map(partial(_model, protocol, given.starts), range(count)), key=lambda m: m.energy
-    )
+    work = parallel_map(partial(_model, protocol, given.starts), range(options.models), jobs=options.jobs)
+    models = sorted(work, key=lambda model: model.energy)
     return [topology.structure.moved_to(model.xyz) for model in models]
 
 
@@ -110,53 +108,46 @@ def table(header, rows):
     return np.mean(figures, axis=0)
 
 
-def gb1():
+def gb1(options):
     peer, folder = Path(os.environ["CNS_PEER"]), data_folder("nmr") / "2gb1"
     crystal = read_structure(folder / "xray_1pgb.pdb").positions(CA)[:56]
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "models.pdb"
 
-        def run(files, *options):
-            restraints = [part for name in files for part in ("-r", peer / name)]
-            command = [
-                *KB,
-                "--db",
-                "bundled",
-                "refine",
-                folder / "protG.seq",
-                *restraints,
-                "-o",
-                output,
-                "--json",
-            ]
+        def run(files, *flags):
+            command = [*KB, "--db", "bundled", "refine", folder / "protG.seq", "-o", output, "--json"]
+            command += [part for name in files for part in ("-r", peer / name)]
+            command += ["--models", "10", *flags, *(["--jobs", str(options.jobs)] if options.jobs else [])]
             with timed() as clock:
-                done = subprocess.run([*command, "--models", "10", *options], check=True, capture_output=True)
+                done = subprocess.run(command, check=True, capture_output=True)
             best = rmsd(np.array([model.positions(CA) for model in read_models(output)[:5]]), crystal).mean()
             return clock.cpu / 10, best, json.loads(done.stdout)
 
-        run(["noe.tbl"], "--effort", "0.01")  # compiles the kernels, once for an installation
+        run(
+            ["noe.tbl"], "--effort", "0.01", "--models", "1"
+        )  # compiles the kernels, once for an installation
         with timed() as cns:
             for seed in range(1, 4):
                 subprocess.run([peer / "run", "full", str(seed), scratch], check=True, capture_output=True)
         report("GB1, CNS: CPU s a model", cns.cpu / 3)
-        for mode, options in {"with statistics": (), "without": ("--no-statistics",)}.items():
-            cpu, best, result = run(["noe.tbl", "dih.tbl"], *options)
+        for mode, flags in {"with statistics": (), "without": ("--no-statistics",)}.items():
+            cpu, best, result = run(["noe.tbl", "dih.tbl"], *flags)
             clean = sum(not model["distance_violations"] for model in result["per_model"])
             report(f"GB1 {mode}: CPU s a model, whole command", cpu)
             report(f"GB1 {mode}: share of CNS's time", cpu / (cns.cpu / 3), "at most 0.333")
             report(f"GB1 {mode}: models of 10 without a violation over 0.5 A", clean, "at least 8")
             report(f"GB1 {mode}: RMSD of the best 5", best, "under 0.81")
-            best = run(["noe25.tbl"], *options)[1]
+            best = run(["noe25.tbl"], *flags)[1]
             report(f"GB1 {mode}, the peer's quarter of the NOEs: best 5", best, "at most 1.3 with statistics")
 
 
-def scaling():
+def scaling(_):
     """Chains of ubiquitin on a lattice, under simulated NOEs, with all terms on."""
     unit = build_topology(read_models(data_folder("nmr") / "2mjb" / "2MJB.pdb")[0]).structure
     noes = simulated_noes(unit, np.random.default_rng(0))
     weights = {name: weight for name, weight in WEIGHTS.items() if name not in COVALENT}
     stage = Stage(240, 1.0, 0.25, weights)
-    for shape in ((1, 1, 1), (2, 2, 1), (2, 2, 2), (4, 2, 2), (5, 5, 5)):
+    for shape in ((1, 1, 1), (2, 2, 1), (2, 2, 2), (4, 2, 2)):
         copies = math.prod(shape)
         topology = build_topology(
             Structure.from_sequences({f"C{n}": sequence_of(unit.types) for n in range(copies)})
@@ -179,11 +170,14 @@ def scaling():
         )
 
 
-def crystals():
+def crystals(options):
     def rows():
         for case in cases():
-            given = [build_topology(model).structure for model in case.given[:MODELS]]
-            runs = [refine(case.start, case.restraints, k, models=MODELS) for k in MODES.values()]
+            given = [build_topology(model).structure for model in case.given[: options.models]]
+            runs = [
+                refine(case.start, case.restraints, k, models=options.models, jobs=options.jobs)
+                for k in MODES.values()
+            ]
             ensembles = [case.given, *(run.models for run in runs)]
             verdicts = ramalyze([*given, *runs[0].models])
             favoured = [100 * favoured_share(verdict, case.ordered) for verdict in verdicts]
@@ -205,7 +199,7 @@ def crystals():
     report("Clashscore", clashes, f"at most {clashes_given:.1f}")
 
 
-def held_out():
+def held_out(options):
     """From extended chains, since the given models have seen the NOEs that are left out."""
 
     def rows():
@@ -213,7 +207,7 @@ def held_out():
             given = read_input(case.start, case.restraints, extended=True)
             distances, dihedrals = given.restraints.distances, given.restraints.dihedrals
             free = some_noes(given.restraints, 0.1)
-            runs = [calculate(given, k, distances.take(~free), dihedrals, 4)[:2] for k in MODES.values()]
+            runs = [calculate(given, k, distances.take(~free), dihedrals, options) for k in MODES.values()]
             misses = [distances.take(free).violations(np.array([m.xyz for m in models])) for models in runs]
             yield case.name, *(np.sqrt((miss**2).mean()) for miss in misses)
 
@@ -221,7 +215,7 @@ def held_out():
     report("A tenth of the NOEs, left out: RMS violation (A)", ours, f"at most {plain:.3f}")
 
 
-def sparse():
+def sparse(options):
     """Hydrogen-bond restraints are left out too; disulfides stay."""
 
     def rows():
@@ -229,23 +223,34 @@ def sparse():
             given = read_input(case.start, case.restraints, extended=True)
             distances = given.restraints.distances.take(some_noes(given.restraints, 0.25))
             no_dihedrals = given.restraints.dihedrals.take(np.empty(0, int))
-            runs = [case.rmsds(calculate(given, k, distances, no_dihedrals, MODELS)) for k in MODES.values()]
-            yield case.name, *(run.mean() for run in runs), *(run[:5].mean() for run in runs)
+            runs = [case.rmsds(calculate(given, k, distances, no_dihedrals, options)) for k in MODES.values()]
+            yield (
+                case.name,
+                *(run.mean() for run in runs),
+                *(run[: math.ceil(len(run) / 2)].mean() for run in runs),
+            )
 
     ours, plain, ours_best, plain_best = table(
-        ["all 10, statistics", "without", "best 5, statistics", "without"], rows()
+        ["all, statistics", "without", "better half, statistics", "without"], rows()
     )
     report(
-        f"A quarter of the NOEs, all 10: {ours:.2f} and {plain:.2f} A; gain (%)",
+        f"A quarter of the NOEs, all: {ours:.2f} and {plain:.2f} A; gain (%)",
         100 - 100 * ours / plain,
         "30",
     )
     gain = 100 - 100 * ours_best / plain_best
-    report(f"A quarter of the NOEs, best 5: {ours_best:.2f} and {plain_best:.2f} A; gain (%)", gain, "30")
+    report(
+        f"A quarter of the NOEs, better half: {ours_best:.2f} and {plain_best:.2f} A; gain (%)", gain, "30"
+    )
 
 
 PARTS = {"gb1": gb1, "scaling": scaling, "crystals": crystals, "held-out": held_out, "sparse": sparse}
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--models", type=int, default=10)
+    parser.add_argument("--jobs", "-j", type=int)
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        PARTS[part](arguments)

@@ -18,6 +18,7 @@ from kb.cli._options import (
     jobs_option,
     json_option,
     plot_option,
+    scheduler_option,
     seed_option,
 )
 from kb.cli._output import plain, print_json, progress_bar, warn
@@ -79,6 +80,7 @@ def _split_terms(ctx: click.Context, param: click.Parameter, text: str) -> list[
 @plot_option
 @seed_option
 @jobs_option
+@scheduler_option
 @json_option
 @allow_small_option
 @click.pass_obj

@@ -1,6 +1,5 @@
 """Refinement under NMR restraints: the function behind `kb refine -r`."""
 
-import os
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 
 from kb.errors import InputError, KbError
 from kb.files import PathLike
-from kb.formats.coordinate_writer import coordinate_format, write_models
+from kb.formats.coordinate_writer import check_writable, write_models
 from kb.formats.coordinates import read_structure
 from kb.formats.restraints.numbering import Offsets
 from kb.parallel import Progress, parallel_map
@@ -140,12 +139,7 @@ def _check_early(
 ) -> None:
     """What would fail after the long calculation fails before it."""
     if output:
-        coordinate_format(output)
-        if Path(output).is_dir():
-            raise InputError(f"cannot write {output}: it is a folder")
-        folder = next(parent for parent in Path(output).resolve().parents if parent.exists())
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"cannot write {output}: {folder} is not a folder that you may write to")
+        check_writable(output, given.topology.structure)
     if target is not None:
         matching_residues(given.topology.structure, target)
     if with_polish:
