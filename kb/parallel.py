@@ -39,6 +39,7 @@ def on_cluster(address: str) -> Iterator[None]:
     Its workers need the same protein-kb, and must see input files under the same absolute paths.
     """
     try:
+        from dask import config
         from distributed import Client
     except ImportError:
         raise KbError("--scheduler needs Dask: install protein-kb with the extra 'cluster'") from None
@@ -48,7 +49,9 @@ def on_cluster(address: str) -> Iterator[None]:
         raise KbError(f"no Dask scheduler answers at {address} ({error})") from None
     token = _cluster.set(client)
     try:
-        yield
+        # Chains are sent to the workers on purpose: they have no access to the database.
+        with config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            yield
     finally:
         _cluster.reset(token)
         client.close()

@@ -83,7 +83,10 @@ def _read_table(path: PathLike) -> np.ndarray:
         raise InputError(f"{path}: expected from 3 to {MAX_ROWS:,} rows of numbers, found {len(lines):,}")
     middle = list(lines.values())[len(lines) // 2]
     separator = next((mark for mark in "\t;|" if mark in middle.strip()), "," if "," in middle else None)
-    rows = {number: _cells(line, separator) for number, line in lines.items()}
+    try:
+        rows = {number: _cells(line, separator) for number, line in lines.items()}
+    except csv.Error as error:
+        raise InputError(f"{path}: not a table of numbers ({error})") from None
     *_, last = rows.values()
     size = len(last) - _has_row_labels(list(rows.values()))
     if sum(len(cells) == len(last) for cells in rows.values()) > size + 2:
@@ -116,7 +119,10 @@ def _has_row_labels(rows: list[list[str]]) -> bool:
     except ValueError:
         return True
     square = rows[-len(rows[-1]) :]
-    if square[0] == [row[0] for row in square]:  # the first column of a symmetric matrix, whatever it holds
+    # The first column of a symmetric matrix, whatever it holds; labels have a word in the corner.
+    if square[0] == [row[0] for row in square] and not square[0][0].strip()[0].isalpha():
         return False
     firsts = [row[0].strip() for row in rows[1 - len(rows[-1]) :]]
-    return all(map(str.isdecimal, firsts)) and bool((np.diff(np.array(firsts, int)) > 0).all())
+    return all(map(str.isdecimal, firsts)) and bool(
+        (np.diff(np.array(firsts, float).clip(max=1e18)) > 0).all()
+    )
