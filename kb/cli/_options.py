@@ -1,6 +1,7 @@
 """Options that several commands share, so that each has one name and one meaning."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,14 @@ def _check_plot(ctx: click.Context, param: click.Parameter, path: Path | None) -
     return path
 
 
+def _column_range(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[-:]\s*(\d{1,9})\s*", text)):
+        raise click.BadParameter("give the first and last query position, such as 1-250")
+    return int(match[1]), int(match[2])
+
+
 def _join_cluster(ctx: click.Context, param: click.Parameter, address: str | None) -> None:
     if address and not ctx.resilient_parsing:
         from kb.parallel import on_cluster
@@ -63,6 +72,9 @@ scheduler_option = click.option(
     callback=_join_cluster,
     expose_value=False,
     help="Run on this Dask scheduler.",
+)
+columns_option = click.option(
+    "--columns", metavar="FIRST-LAST", callback=_column_range, help="Use only these query positions."
 )
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="Random seed.")
 plot_option = click.option("--plot", type=PATH, callback=_check_plot, help="Draw a .png, .svg or .pdf file.")

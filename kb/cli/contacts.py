@@ -11,6 +11,7 @@ from kb.cli._options import (
     Number,
     Target,
     allow_small_option,
+    columns_option,
     jobs_option,
     json_option,
     plot_option,
@@ -41,14 +42,6 @@ _definition_option = click.option(
     default="centroid",
     help="Contacts between pseudo-centroids or CB atoms.",
 )
-
-
-def _column_range(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"\s*(\d{1,9})\s*[-:]\s*(\d{1,9})\s*", text)):
-        raise click.BadParameter("give the first and last query position, such as 1-250")
-    return int(match[1]), int(match[2])
 
 
 def _sequence(text: str | None) -> str | None:
@@ -88,9 +81,7 @@ def command() -> None:
 )
 @click.option("--weighting/--no-weighting", default=None, help="Identity weights. Default: learned and dca.")
 @click.option("--identity", type=Number(0, 1, min_open=True), default=0.8, help="For the weighting.")
-@click.option(
-    "--columns", metavar="FIRST-LAST", callback=_column_range, help="Use only these query positions."
-)
+@columns_option
 @click.option("--min-sequences", type=click.IntRange(min=1), default=10, help="Refuse fewer distinct rows.")
 @click.option("--max-memory", metavar="GB", type=POSITIVE, help="Refuse a larger job. Default: what is free.")
 @click.option("--model", type=PATH, help="A model from `kb contacts train`, in place of the shipped one.")

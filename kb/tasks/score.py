@@ -107,7 +107,7 @@ def score(
     `common` scores only the residues and atoms that all models have, and `backbone` only N, CA and C.
     `copies` is a folder for a copy of each file with the residues' scores in the B column.
     """
-    found = _model_files([paths] if isinstance(paths, str | os.PathLike) else list(paths))
+    found = model_files([paths] if isinstance(paths, str | os.PathLike) else list(paths))
     if copies is not None:
         _check_copies(found, Path(copies))
     knowledge.require_enough()
@@ -122,7 +122,7 @@ def score(
     return Ranking(sorted(models, key=lambda model: model.score), failed, knowledge.status())
 
 
-def _model_files(paths: Sequence[PathLike]) -> list[str]:
+def model_files(paths: Sequence[PathLike]) -> list[str]:
     found: list[str] = []
     for path in paths:
         if not Path(path).is_dir():
