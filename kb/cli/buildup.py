@@ -12,7 +12,6 @@ from kb.cli._output import print_fields, print_json, print_table, warn
 from kb.cli._restraints import offset_option
 
 if TYPE_CHECKING:
-    from kb.structure.atoms import Structure
     from kb.tasks.buildup import Buildup, Method
 
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     "--cutoff", type=POSITIVE, default=5.0, help="With --from-structure: the longest distance, in A."
 )
 @click.option("--output", "-o", type=PATH, help="A .tsv table at full precision, or a .pdb or .cif file.")
-@click.option("--sequence", help="The protein's sequence, numbered from 1, for restraints that lack it.")
+@click.option("--sequence", help="For restraints that lack it: chains divided by /, each numbered from 1.")
 @click.option("--protein", type=PATH, help="A sequence or structure file instead; coordinates are not used.")
 @click.option(
     "--method",
@@ -79,6 +78,7 @@ def command(
             raise click.UsageError(f"--{name} applies only to {'--from-structure' if bounds else 'BOUNDS'}.")
     if output and output.resolve() in [path.resolve() for path in (*bounds, from_structure, protein) if path]:
         raise click.UsageError(f"{output} is an input; name another output file.")
+    from kb.formats.sequences import protein_of_sequence
     from kb.tasks.buildup import build_up, build_up_from_structure, output_format
 
     if output:
@@ -89,7 +89,7 @@ def command(
         result = build_up(
             bounds,
             None if no_statistics else lambda: target.open(allow_small=allow_small),
-            protein=protein if sequence is None else _structure_of(sequence),
+            protein=protein if sequence is None else protein_of_sequence(sequence),
             method=method,
             offset=offset,
             joint=not no_joint,
@@ -107,12 +107,6 @@ def command(
         expected = result.comparison.radius if result.comparison else None
         save_figure(radii_figure(result.radius, result.determined, expected), plot)
     _report(result, as_json=as_json)
-
-
-def _structure_of(sequence: str) -> "Structure":
-    from kb.formats.sequences import parse_sequence, structure_of_sequences
-
-    return structure_of_sequences([parse_sequence(sequence)])
 
 
 def _report(result: "Buildup", *, as_json: bool) -> None:
