@@ -1,7 +1,7 @@
 """Comparative models and decoys made from the `chains` set, for fitting and tuning.
 
-A target's sequence is built on the backbone of another chain: a relative from its CATH superfamily, aligned by
-TMalign, or a stranger. Parts without a template fold freely, with roughly the right secondary structure.
+A target's sequence is built on the backbone of another chain: a relative from its CATH superfamily, aligned
+by TMalign, or a stranger. Parts without a template fold freely, with roughly the right secondary structure.
 """
 
 import csv
@@ -57,12 +57,17 @@ def read_chain(file):
     return structure.take_atoms(structure.element != "H")
 
 
-def targets_with_relatives():
-    """{file: templates, best first} for unbroken chains, at most two from a superfamily."""
+def targets_with_relatives(excluded_file):
+    """{file: templates, best first} for unbroken chains, at most two from a superfamily.
+
+    The file lists the ids of entries that are to be neither targets nor templates.
+    """
+    excluded = set(Path(excluded_file).read_text().upper().split())
     families = defaultdict(list)
     with (data_folder("chains") / "index.tsv").open() as file:
         for row in csv.DictReader(file, delimiter="\t"):
-            families[row["cath"] or row["sccs"]].append(row)
+            if row["pdb_id"].upper() not in excluded:
+                families[row["cath"] or row["sccs"]].append(row)
     del families[""]
     found = {}
     for rows in families.values():
@@ -253,7 +258,7 @@ class Modeller:
         return self.build(template, pairs, random, hold=random.uniform(0.05, 1.0), collapse=collapse)
 
     def near_natives(self, random):
-        """The right backbone with new side chains, tightly and loosely held, and the first of these squeezed."""
+        """The right backbone with new side chains: tightly held, loosely held, and squeezed."""
         pairs = np.arange(len(self.native.number))[:, None] + [0, 0]
         tight, loose = (
             self.build(self.native, pairs, random, hold=hold, side_chains=False) for hold in (1.0, 0.03)
@@ -281,3 +286,13 @@ def relaxed(model, tally, random):
     xyz = system.anneal(topology.structure.xyz, schedule, random, extra)
     xyz = system.minimise(xyz, 60, weights | _COVALENT, extra)
     return topology.structure.moved_to(xyz).take_atoms(topology.structure.element != "H")
+
+
+def comparative_models(relatives, files, tally):
+    """For each file, its crystal structure and a model on its best template."""
+    pairs = []
+    for seed, file in enumerate(files):
+        native = read_chain(file)
+        model = Modeller(native, tally).comparative_model(relatives[file][0], np.random.default_rng(seed))
+        pairs.append((native, model))
+    return pairs

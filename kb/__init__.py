@@ -18,6 +18,8 @@ _MODULES = {
     "kb.structure.similarity": "compare",
     "kb.structure.topology": "complete_structure",
     "kb.tasks.restraints": "load_restraints read_start",
+    "kb.tasks.score": "score",
+    "kb.tasks.refine_model": "refine_model",
     "kb.tasks.validate": "validate validate_models",
     "kb.tasks.export": "Scope export_bounds export_potentials",
     "kb.tasks.contacts": "ContactOptions predict_contacts predict_contact_files",

@@ -5,9 +5,10 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from kb.cli._options import (
     PATH,
@@ -21,10 +22,24 @@ from kb.cli._options import (
     scheduler_option,
     seed_option,
 )
-from kb.cli._output import plain, print_json, progress_bar, warn
+from kb.cli._output import plain, print_json, print_table, progress_bar, warn
 from kb.cli._restraints import offset_option, restraints_option
 
+if TYPE_CHECKING:
+    from kb.tasks.refine_model import ModelRefinement
+
 _TERMS = "bounds,potentials,torsions,hydrogen-bonds,packing"
+_NEED_RESTRAINTS = (
+    "from_extended",
+    "no_statistics",
+    "terms",
+    "k",
+    "with_polish",
+    "disulfides",
+    "cis",
+    "offset",
+)
+_EXCLUDE_RESTRAINTS = ("protocol", "plddt")
 
 
 def _joined(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> str | None:
@@ -45,7 +60,7 @@ def _split_terms(ctx: click.Context, param: click.Parameter, text: str) -> list[
 @click.option(
     "--models",
     type=click.IntRange(1, 9999),
-    help="Models to calculate. Default: one for each model of an ensemble, or else 20.",
+    help="Models to calculate. Default: one for each given model; with restraints and no ensemble, 20.",
 )
 @click.option("--keep", type=click.IntRange(1, 9999), help="Write only the best of them. Default: all.")
 @click.option(
@@ -53,6 +68,17 @@ def _split_terms(ctx: click.Context, param: click.Parameter, text: str) -> list[
 )
 @click.option(
     "--loops", metavar="RANGES", multiple=True, callback=_joined, help="Move only these: 167-171,B:195-199."
+)
+@click.option(
+    "--protocol",
+    type=click.Choice(["average", "paper"]),
+    default="average",
+    help="Without restraints: sample and average, or the paper's generations and annealing.",
+)
+@click.option(
+    "--plddt/--no-plddt",
+    default=None,
+    help="Without restraints: whether the B column holds pLDDT. Default: judged from its values.",
 )
 @click.option("--no-statistics", is_flag=True, help="Leave out all the database terms.")
 @click.option(
@@ -95,25 +121,31 @@ def command(
     allow_small: bool,
     **options: Any,
 ) -> None:
-    """Refine a structure, or fold a sequence, under NMR restraints.
+    """Refine a predicted model, or with -r refine or fold a protein under NMR restraints.
 
-    START is a PDB or mmCIF file with one or more models, or a sequence: FASTA, NEF, NMR-STAR or CYANA .seq.
-    The report of `kb validate` follows the calculation.
+    START is a PDB or mmCIF file with one or more models. With restraints it may be a sequence: FASTA, NEF,
+    NMR-STAR or CYANA .seq. The report of `kb validate` follows the calculation.
     """
-    if not restraint_files:
-        raise click.UsageError("give the restraints with -r.")
+    unused = _EXCLUDE_RESTRAINTS if restraint_files else _NEED_RESTRAINTS
+    _refuse(unused, "is for refinement without restraints" if restraint_files else "needs restraints (-r)")
     if options["loops"] and options["from_extended"]:
         raise click.UsageError("--loops keeps the rest of the structure, so it excludes --from-extended.")
     if options["models"] and (options["keep"] or 0) > options["models"]:
         raise click.UsageError("--keep is more than --models.")
+    options = {name: value for name, value in options.items() if name not in unused}
 
     from kb.cli._validation import print_validation, write_validation_page
-    from kb.tasks.refine import refine
+    from kb.tasks.refine import Refinement, refine
+    from kb.tasks.refine_model import ModelRefinement, refine_model
     from kb.tasks.validate import ramachandran_maps
 
     knowledge = None if no_statistics else target.open(allow_small=allow_small)
-    with _stopping_gently(), progress_bar("Models") as progress:
-        result = refine(start, restraint_files, knowledge, progress=progress, warn=warn, **options)
+    result: Refinement
+    with _stopping_gently(), progress_bar("Models" if restraint_files else "Runs") as progress:
+        if restraint_files or knowledge is None:
+            result = refine(start, restraint_files, knowledge, progress=progress, warn=warn, **options)
+        else:
+            result = refine_model(start, knowledge, progress=progress, warn=warn, **options)
     report = result.validation
     maps = ramachandran_maps(knowledge) if knowledge and (html or plot) else None
     if html:
@@ -125,9 +157,37 @@ def command(
         save_figure(overview_figure(report, maps), plot)
     if as_json:
         run = {"output": options["output"], "calculated": result.calculated, "energies": result.energies}
+        if isinstance(result, ModelRefinement):
+            run |= {"protocol": options["protocol"], "changes": result.changes}
         print_json(run | plain(report))
     else:
+        if isinstance(result, ModelRefinement):
+            _print_changes(result)
         print_validation(report)
+
+
+def _refuse(names: tuple[str, ...], reason: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) is not ParameterSource.DEFAULT:
+            raise click.UsageError(f"{'/'.join(option.opts + option.secondary_opts)} {reason}.")
+
+
+def _print_changes(result: "ModelRefinement") -> None:
+    rows = []
+    for change in result.changes:
+        sides = change.before, change.after
+        measures = {"score": [side.score for side in sides], "clashes": [side.clashes for side in sides]}
+        measures["favoured %"] = [None if side.favoured is None else 100 * side.favoured for side in sides]
+        if all(side.reference for side in sides):
+            measures["GDT-HA"] = [100 * side.reference.gdt_ha for side in sides if side.reference]
+        arrows = [
+            " -> ".join("-" if x is None else f"{round(x, 1):g}" for x in pair) for pair in measures.values()
+        ]
+        rows.append((len(rows) + 1, change.source, "yes" if change.plddt else "no", change.moved, *arrows))
+    click.echo("Changes")
+    print_table(["model", "from", "pLDDT", "CA RMSD (A)", *measures], rows)
+    click.echo()
 
 
 @contextmanager
