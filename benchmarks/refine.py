@@ -143,7 +143,8 @@ def gb1(options):
 
 def scaling(_):
     """Chains of ubiquitin on a lattice, under simulated NOEs, with all terms on."""
-    unit = build_topology(read_models(data_folder("nmr") / "2mjb" / "2MJB.pdb")[0]).structure
+    given = read_structure(data_folder("nmr") / "2mjb" / "2MJB.pdb")
+    unit = build_topology(given.take_atoms(given.element != "H")).structure  # with a sequence's protons
     noes = simulated_noes(unit, np.random.default_rng(0))
     weights = {name: weight for name, weight in WEIGHTS.items() if name not in COVALENT}
     stage = Stage(240, 1.0, 0.25, weights)
