@@ -121,6 +121,6 @@ def _split(line: str, delimiter: str, where: str) -> list[str]:
 def _number(text: str, where: str) -> float | None:
     if text.lower() in _UNKNOWN:
         return None
-    if not re.fullmatch(r"\d*[.,]?\d+|\d+\.", text):
+    if not re.fullmatch(r"([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]{1,2})?", text):
         raise InputError(f"{where}: {text!r} is not a number")
     return float(text.replace(",", ".")) or None

@@ -34,6 +34,7 @@ class _Commands(click.Group):
 @click.option(
     "--db",
     metavar="URL|FILE",
+    type=click.Path(readable=False),  # so that the shell completes file names
     help="A PostgreSQL URL, an SQLite file or 'bundled'. Default: $KB_DATABASE_URL, "
     "then your own SQLite file once it holds something, then the bundled statistics.",
 )

@@ -209,6 +209,7 @@ def test_an_index_names_chains_and_supplies_headers(tmp_path):
     [
         "IDs         length Exptl.  resolution  R-factor FreeRvalue\r\n1ABCA 83 XRAY 1.50 0.1 0.2\r\n",
         "1abcA 83 XRAY 1.5 0.1 0.2\n",
+        "pdb_id,chain,method,resolution,r_free\n1ABC,A,XRAY,1.5E+00,2.00E-01\n",
         "My chains, by PDB id\n\nPDB ID;Chain;Method;Resolution (Å);R-free\n1ABC;A;X-ray;1,5;0,2\n;;;;\n",
         "\ufeffpdb_id\tchain\tmethod\tresolution\tr_free\tnote\n1ABC\tA\tX-RAY DIFFRACTION\t1.5\t.2\tpdb\n",
     ],
