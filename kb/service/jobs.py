@@ -13,6 +13,7 @@ from starlette.responses import Response
 from kb.errors import InputError, StoreError
 from kb.files import read_bytes
 from kb.formats.exports import FORMATS
+from kb.formats.exports.__init__ import parse_segments, parse_separations
 from kb.formats.secondary_structure import is_letters
 from kb.formats.sequences import protein_of_sequence, read_protein
 from kb.service.models import BoundsQuery, DistributionQuery, DownloadQuery
@@ -23,7 +24,7 @@ from kb.store.knowledge_base import KnowledgeBase, UnfitSetError
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import AMINO_ACIDS
 from kb.structure.selection import select_residues
-from kb.tasks.export import Export, Scope, export_bounds, export_potentials, parse_segments, parse_separations
+from kb.tasks.export import Export, Scope, export_bounds, export_potentials
 
 _COORDINATES = re.compile(rb"^(?:ATOM  |HETATM|[ \t]*_atom_site\.)", re.MULTILINE)
 _POINTS = 40
