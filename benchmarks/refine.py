@@ -37,7 +37,7 @@ from kb.structure.mapping import chain_residues, map_sequence
 from kb.structure.restraints import DistanceRestraints
 from kb.structure.superposition import rmsd
 from kb.structure.topology import build_topology
-from kb.tasks.refine import refine
+from kb.tasks.refine import refine_nmr
 from kb.tasks.refine_input import read_input
 from kb.tasks.refine_statistics import refinement_statistics
 
@@ -78,7 +78,7 @@ def _model(protocol, starts, number):
 
 
 def calculate(given, knowledge, distances, dihedrals, options):
-    """What `refine` does, with only some of the restraints. Best first."""
+    """What `refine_nmr` does, with only some of the restraints. Best first."""
     topology = given.topology
     statistics = refinement_statistics(knowledge, topology) if knowledge else Statistics()
     ligands = find_ligands(topology, given.xyz, distances, hold=bool(given.starts))
@@ -176,7 +176,7 @@ def crystals(options):
         for case in cases():
             given = [build_topology(model).structure for model in case.given[: options.models]]
             runs = [
-                refine(case.start, case.restraints, k, models=options.models, jobs=options.jobs)
+                refine_nmr(case.start, case.restraints, k, models=options.models, jobs=options.jobs)
                 for k in MODES.values()
             ]
             ensembles = [case.given, *(run.models for run in runs)]

@@ -19,6 +19,7 @@ _MODULES = {
     "kb.structure.topology": "complete_structure",
     "kb.tasks.restraints": "load_restraints read_start",
     "kb.tasks.score": "score",
+    "kb.tasks.refine": "refine_nmr",
     "kb.tasks.refine_model": "refine_model",
     "kb.tasks.validate": "validate validate_models",
     "kb.tasks.export": "Scope export_bounds export_potentials",

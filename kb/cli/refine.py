@@ -135,7 +135,7 @@ def command(
     options = {name: value for name, value in options.items() if name not in unused}
 
     from kb.cli._validation import print_validation, write_validation_page
-    from kb.tasks.refine import Refinement, refine
+    from kb.tasks.refine import Refinement, refine_nmr
     from kb.tasks.refine_model import ModelRefinement, refine_model
     from kb.tasks.validate import ramachandran_maps
 
@@ -143,7 +143,7 @@ def command(
     result: Refinement
     with _stopping_gently(), progress_bar("Models" if restraint_files else "Runs") as progress:
         if restraint_files or knowledge is None:
-            result = refine(start, restraint_files, knowledge, progress=progress, warn=warn, **options)
+            result = refine_nmr(start, restraint_files, knowledge, progress=progress, warn=warn, **options)
         else:
             result = refine_model(start, knowledge, progress=progress, warn=warn, **options)
     report = result.validation

@@ -46,7 +46,7 @@ class Refinement:
     validation: Validation
 
 
-def refine(
+def refine_nmr(
     start: PathLike,
     restraints: PathLike | Iterable[PathLike],
     knowledge: "KnowledgeBase | None",

@@ -15,7 +15,7 @@ from kb.structure.geometry import unit
 from kb.structure.superposition import rmsd
 from kb.structure.templates import measure
 from kb.structure.topology import build_topology
-from kb.tasks.refine import partial_path, refine
+from kb.tasks.refine import partial_path, refine_nmr
 
 QUICK = ("--effort", 0.2, "--models", 1, "--jobs", 1)
 
@@ -143,7 +143,7 @@ def test_an_interrupted_run_keeps_its_finished_models(folder):
             raise KeyboardInterrupt
 
     with pytest.raises(KbError, match=r"the 3 finished models are in out\.partial\.pdb\.gz"):
-        refine("start.pdb", "noe.tbl", None, output="out.pdb.gz", effort=0.05, jobs=1, progress=interrupt)
+        refine_nmr("start.pdb", "noe.tbl", None, output="out.pdb.gz", effort=0.05, jobs=1, progress=interrupt)
     assert len(read_models(partial_path("out.pdb.gz"))) == 3
     assert not (folder / "out.pdb.gz").exists()
 
