@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import gemmi
@@ -24,7 +25,7 @@ def coordinate_format(path: PathLike) -> str:
 def check_writable(path: PathLike, model: Structure | None = None) -> None:
     """Raise what writing such a model would, so that a long calculation does not end in it."""
     if coordinate_format(path) == "pdb" and model is not None:
-        _check_fits_pdb(path, model)
+        _for_pdb(path, model)
     if Path(path).is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
     folder = next(parent for parent in Path(path).resolve().parents if parent.exists())
@@ -51,7 +52,7 @@ def write_models(
         kept = np.isfinite(model.xyz).all(axis=1)
         placed = model.take_atoms(kept)
         if as_pdb:
-            _check_fits_pdb(path, placed)
+            placed = _for_pdb(path, placed)
         built.add_model(
             _gemmi_model(placed, number, np.ones(kept.sum()) if occupancy is None else occupancy[kept])
         )
@@ -66,7 +67,10 @@ def write_models(
     write_texts({Path(path): text})
 
 
-def _check_fits_pdb(path: PathLike, model: Structure) -> None:
+def _for_pdb(path: PathLike, model: Structure) -> Structure:
+    """A chain that is named by its segment, as CHARMM has it, is left blank again."""
+    by_segment = (model.chain == model.segment) & (np.char.str_len(model.chain) > 2)
+    model = replace(model, chain=np.where(by_segment, "", model.chain))
     limits = {
         "chain names longer than 2 characters": np.char.str_len(model.chain) > 2,
         "residue names longer than 3 characters": np.char.str_len(model.residue_name) > 3,
@@ -75,6 +79,7 @@ def _check_fits_pdb(path: PathLike, model: Structure) -> None:
     for problem, cases in limits.items():
         if cases.any():
             raise InputError(f"{path}: the PDB format cannot hold {problem}; write a .cif file instead")
+    return model
 
 
 def _gemmi_model(model: Structure, number: int, occupancy: np.ndarray) -> gemmi.Model:
