@@ -21,8 +21,8 @@ from loaders.selection import Criteria, Entry, Outcome
 _ENTRY_FIELDS = [column.name for column in entry.c][2:]
 _StoredEntry = namedtuple("_StoredEntry", [column.name for column in entry.c])  # type: ignore[misc]
 _CHAINS_AT_ONCE = 8000
-_MERGE_SHARE = 0.1
-"""Recent rows are merged once they hold this share of the set's residues."""
+_SMALL_CHANGE, _MERGE_SHARE = 0.03, 0.1
+"""Shares of the set's residues: the most that one change, and that all together, may leave in recent rows."""
 
 
 def _criteria_of(stored_set: Any) -> Criteria:
@@ -181,8 +181,10 @@ class SetUpdate:
             member for member, culler in zip(members, culled_by, strict=True) if culler is None
         ]
         residues = sum(len(member.sequence) for member in representatives)
-        unmerged = self._set.unmerged_residues + sum(len(member.sequence) for member, _ in flips)
-        layer = counts.RECENT if unmerged <= _MERGE_SHARE * residues else counts.MERGED
+        changed = sum(len(member.sequence) for member, _ in flips)
+        unmerged = self._set.unmerged_residues + changed
+        is_small = changed <= _SMALL_CHANGE * residues and unmerged <= _MERGE_SHARE * residues
+        layer = counts.RECENT if is_small else counts.MERGED
         self._count({member.chain_id: sign for member, sign in flips}, fresh, layer)
 
         self._delete(self._removed, [member.chain_id for member in gone])
