@@ -2,7 +2,7 @@
 
 Each model of a training chain is simulated twice from the same state: tethered to its start, as in a
 refinement, and also nudged towards its crystal structure. What is more common in the nudged run is made more
-favourable, which raises the likelihood of the crystal structure. It needs TMalign, and about 15 CPU minutes.
+favourable, which raises the likelihood of the crystal structure. It needs TMalign, and about 8 CPU minutes.
 """
 
 import sys
@@ -28,9 +28,9 @@ from kb.structure.chemistry import CA, CB
 from kb.structure.superposition import best_fit
 from kb.structure.topology import build_topology
 
-UPDATES, BATCH = 240, 4
+UPDATES, BATCH = 130, 4
 FIRST_WEIGHTS = np.array([0.5, 2.0, 0.02, 0.08, 0.2])
-WEIGHT_RATE, TABLE_RATE, MOMENTUM, DECAY = 0.06, 0.004, 0.7, 0.5
+WEIGHT_RATE, TABLE_RATE, MOMENTUM, DECAY, SLOWING = 0.06, 0.004, 0.7, 0.5, 0.0029
 TETHER, NUDGE, REACH = 0.25, 0.2, 2.0
 TEMPERATURE, PACE = 0.8, 0.18
 SNAPSHOTS = 8
@@ -106,9 +106,7 @@ class Descent:
         self.done += 1
         self.noise += (slope**2 - self.noise) / min(self.done, 20)
         self.velocity = MOMENTUM * self.velocity + (1 - MOMENTUM) * slope
-        return (
-            -self.rate * (1 - 0.7 * self.done / UPDATES) * self.velocity / (np.sqrt(self.noise) + self.floor)
-        )
+        return -self.rate * (1 - SLOWING * self.done) * self.velocity / (np.sqrt(self.noise) + self.floor)
 
 
 def descend(pairs, tally, fit, random):

@@ -5,6 +5,7 @@ Ramachandran classes are cctbx's; see judges.py.
 """
 
 import csv
+import re
 import sys
 import tempfile
 from dataclasses import replace
@@ -23,7 +24,9 @@ from kb.structure.similarity import compare, matching_residues
 from kb.structure.topology import complete_structure
 from kb.tasks.refine_model import refine_model
 
-CRYSTAL_STEP, PAPER_RESIDUES = 6, 116
+CRYSTAL_STEP, PAPER_RESIDUES = 6, 75
+GUESSED = re.compile(r"(SER +HG|THR +HG1|TYR +HH|CYS +HG|HIS +HD1|HIS +HE2)\b")
+"""Hydrogens whose places the heavy atoms leave open."""
 
 
 def rows_of(name):
@@ -36,6 +39,14 @@ def cases(most_residues=np.inf):
     return [data_folder("models") / row["case"] for row in rows if int(row["n_res_start"]) <= most_residues]
 
 
+def relabelled(structure):
+    """As one chain, numbered from 1."""
+    size = len(structure.number)
+    return replace(
+        structure, chain=np.full(size, "A"), number=np.arange(size) + 1, insertion=np.full(size, "")
+    )
+
+
 def gdt_ha(model, native):
     """In points. TMscore pairs residues by number, so the matching ones are numbered alike."""
     pairs = matching_residues(model, native)
@@ -43,15 +54,15 @@ def gdt_ha(model, native):
         paths = [Path(folder) / name for name in ("model.pdb", "native.pdb")]
         for path, structure, residues in zip(paths, (model, native), pairs.T, strict=True):
             part = structure.take_residues(residues)
-            labels = {"number": np.arange(len(pairs)) + 1, "residue_name": np.full(len(pairs), "ALA")}
-            write_models(path, [replace(part, **labels, insertion=np.full(len(pairs), ""))])
+            write_models(path, [replace(relabelled(part), residue_name=np.full(len(pairs), "ALA"))])
         return 100 * tmscore(*paths)[2]
 
 
 def clashes(model):
     """Within the protein. Every model gets its hydrogens anew, so that only its heavy atoms are judged."""
     protein = model.take_residues(model.types != OTHER)
-    return len(probe_clashes(complete_structure(protein.take_atoms(protein.element != "H"))))
+    found = probe_clashes(complete_structure(protein.take_atoms(protein.element != "H")))
+    return sum(not any(map(GUESSED.search, pair)) for pair in found)
 
 
 def judge(name, folders, refine, targets=("",) * 5):
@@ -62,8 +73,8 @@ def judge(name, folders, refine, targets=("",) * 5):
         model, seconds = refine(case / "start.pdb")
         before, local = gdt_ha(start, native), compare(model, native).lddt - compare(start, native).lddt
         rows.append((gdt_ha(model, native) - before, 100 * local, clashes(start), clashes(model), seconds))
-        starts.append(start)
-        results.append(model)
+        starts.append(relabelled(start))
+        results.append(relabelled(model))
         print(f"{case.name:<26} {before:5.1f}", *(f"{value:7.2f}" for value in rows[-1]), file=sys.stderr)
     gain, local, clashes_before, clashes_after, seconds = np.array(rows).T
     favoured = 100 * np.reshape([favoured_share(found) for found in ramalyze(starts + results)], (2, -1))

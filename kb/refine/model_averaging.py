@@ -16,17 +16,18 @@ from kb.refine.term import Term
 from kb.refine.wells import Tether
 from kb.structure.chemistry import CB
 
-TETHER, TEMPERATURE, PACE = 0.25, 0.8, 0.18
+_TETHER, _TEMPERATURE, _PACE = 0.15, 0.5, 0.18
 _RUNS = 2
 _WARM_STEPS, _SNAPSHOTS, _STEPS_PER_SNAPSHOT = 192, 8, 48
 _COOLING_STEPS, _MINIMISATION_STEPS = 288, 80
-_HOT, _SOFT = 1.5, 0.5
+_HOT, _SOFT, _SAMPLING_REPULSION = 1.2, 0.4, 1.2
+_LONGEST_SHIFT = 0.6
 _OWN_ERROR = 1.3
 """That of the average, in angstrom. It is weighed against the model's."""
 _MOST_TRUST = 8.0
-_SIDE_TETHER, _SIDE_SWITCH = 0.05, 0.5
-_TARGET_TETHER, _FINAL_TETHER = 2.0, 5.0
-_FINAL_TORSIONS, _FINAL_REPULSION = 1.5, 2.0
+_SIDE_TETHER, _SIDE_SWITCH = 0.25, 0.5
+_TARGET_TETHER, _FINAL_TETHER = 4.0, 10.0
+_FINAL_TORSIONS, _FINAL_REPULSION = 2.0, 2.0
 
 
 class Averaging:
@@ -50,17 +51,24 @@ class Averaging:
             partial(self._mean, regular), random.spawn(self._runs), jobs=jobs, progress=progress
         )
         share = self._error**2 / (self._error**2 + _OWN_ERROR**2)
-        return self._built(
-            regular, start.xyz + share[:, None] * (np.mean(list(runs), axis=0) - start.xyz), random
-        )
+        shift = share[:, None] * (np.mean(list(runs), axis=0) - start.xyz)
+        # Long shifts are the least reliable: they are mostly parts that lack their partner, and collapse.
+        shift /= np.hypot(1, np.linalg.norm(shift, axis=1, keepdims=True) / _LONGEST_SHIFT)
+        return self._built(regular, start.xyz + shift, random)
 
     def _mean(self, xyz: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The mean of one run. It begins soft and warm, so that side chains can get past each other."""
         terms = self.system.terms | self._tethers(self.start.xyz, self._trust)
-        usual = {**self.weights, **LINK_WEIGHTS, "tether": TETHER, "side chains": _SIDE_TETHER, "sites": 1.0}
-        soft = usual | {"repulsion": _SOFT, "packing": 0.5, "tether": 2 * TETHER}
-        dynamics, steady = self.system.dynamics(xyz), Stage(_WARM_STEPS, TEMPERATURE, PACE, usual)
-        anneal(dynamics, terms, [Stage(0, _HOT, PACE, soft), steady], random)
+        usual = {
+            **self.weights,
+            **LINK_WEIGHTS,
+            "repulsion": _SAMPLING_REPULSION,
+            "tether": _TETHER,
+            "sites": 1.0,
+        }
+        soft = usual | {"repulsion": _SOFT, "packing": 0.5, "tether": 2 * _TETHER}
+        dynamics, steady = self.system.dynamics(xyz), Stage(_WARM_STEPS, _TEMPERATURE, _PACE, usual)
+        anneal(dynamics, terms, [Stage(0, _HOT, _PACE, soft), steady], random)
         total = np.zeros_like(xyz)
         for _ in range(self._snapshots):
             anneal(dynamics, terms, [steady, replace(steady, steps=_STEPS_PER_SNAPSHOT)], random)
@@ -74,7 +82,7 @@ class Averaging:
         usual["torsions"] *= _FINAL_TORSIONS
         firm = usual | LINK_WEIGHTS
         soft = firm | {"repulsion": _SOFT, "packing": 0.5}
-        schedule = [Stage(0, _HOT, PACE * 1.3, soft), Stage(_COOLING_STEPS, 0.2, PACE / 2, firm)]
+        schedule = [Stage(0, _HOT, _PACE * 1.3, soft), Stage(_COOLING_STEPS, 0.2, _PACE / 2, firm)]
         xyz = self.system.anneal(xyz, schedule, random, tethers)
         final = usual | COVALENT_WEIGHTS | {"tether": _FINAL_TETHER}
         final["repulsion"] *= _FINAL_REPULSION
