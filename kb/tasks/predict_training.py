@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,7 +60,9 @@ def train_predictor(
         raise InputError(
             "training needs chains of several lengths from {} to {} residues".format(*LENGTHS_SEEN)
         )
-    fit = partial(fit_profile_model, networks=networks, epochs=epochs, jobs=jobs, progress=progress)
+    trained, total = count(1), networks * (1 if index is None else 2)
+    over_both = None if progress is None else lambda *_: progress(next(trained), total)
+    fit = partial(fit_profile_model, networks=networks, epochs=epochs, jobs=jobs, progress=over_both)
     settings = {"checksum": knowledge.status().checksum, "networks": networks, "epochs": epochs, "seed": seed}
     validated = None
     if index is not None:
