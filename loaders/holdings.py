@@ -19,6 +19,10 @@ class Holdings:
     successors: dict[str, list[str]]
     """For each obsolete entry, those that replace it."""
 
+    @property
+    def obsolete(self) -> set[str]:
+        return self.successors.keys() - self.current
+
 
 def read_holdings(mirror: Path) -> Holdings:
     mirror = mirror.resolve()

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import sqlalchemy as sa
 
@@ -15,6 +16,7 @@ from kb.store.location import checked_set_name
 from kb.store.schema import chain, entry
 from kb.store.stored_set import StoredSet, chain_with_entry
 from loaders.discovery import LeftOut, find_files
+from loaders.holdings import read_holdings
 from loaders.index import read_index
 from loaders.selection import BATCH_RESIDUES, Entry, as_text, batches, plan_jobs, read_files
 from loaders.update import held_entries, updating
@@ -55,7 +57,9 @@ def ingest(
     name = checked_set_name(set_name)
     limits = {"max_resolution": max_resolution, "max_r_free": max_r_free, "max_identity": max_identity}
     listed = None if index is None else read_index(index)
-    found = find_files([paths] if isinstance(paths, str | os.PathLike) else paths)
+    named = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    found = find_files(named)
+    obsolete = {pdb_id for path in named if path.is_dir() for pdb_id in read_holdings(path).obsolete}
     with Database(db) as database:
         criteria, held = held_entries(database, name, limits)
         hashes: dict[str, set[str]] = defaultdict(set)
@@ -66,6 +70,8 @@ def ingest(
         for job in plan_jobs(found, listed, criteria):
             if only_listed and not job.listings:
                 found.skipped.append(LeftOut(job.file.shown, "not in the index"))
+            elif job.file.name.pdb_id in obsolete:
+                found.skipped.append(LeftOut(job.file.shown, "the mirror lists it as obsolete"))
             elif (as_text(job.file.target), job.fingerprint) in loaded_files:
                 found.skipped.append(LeftOut(job.file.shown, "already loaded"))
                 unchanged += 1

@@ -132,6 +132,8 @@ def _read(job: Job) -> Outcome:
     parsed = CoordinateFile(job.file.target)
     structure = parsed.models(first_only=True, observed_only=True)[0]
     header, listings = parsed.header, job.listings
+    if header.cut_short and job.file.name.stem.startswith("pdb"):  # people do trim their own copies
+        raise InputError("cut short: it ends among its atoms, with no END record")
     method = header.method or next((row.method for row in listings if row.method), None)
     resolution = header.resolution or next((row.resolution for row in listings if row.resolution), None)
     r_free = header.r_free or next((row.r_free for row in listings if row.r_free), None)

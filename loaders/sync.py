@@ -109,7 +109,7 @@ class _Plan:
         self._holdings, self._held, self._mirror = holdings, held, mirror
         self._whole = {row.pdb_id: row for row in held if not row.part}
         self._ids = {row.pdb_id for row in held}
-        self._obsolete = holdings.successors.keys() - holdings.current
+        self._obsolete = holdings.obsolete
         self._sources = {as_text(file.target) for file in found.files}
         self._archive_ids = {file.name.pdb_id for file in found.files if not file.name.part}
         tops = (folder for folder in found.folders if folder.rpartition(os.sep)[0] not in found.folders)

@@ -1,5 +1,6 @@
 """Moving a set: dumps, which are SQLite databases that hold one set, and snapshots."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -20,11 +21,14 @@ from kb.store.snapshot import write_snapshot
 from kb.store.stored_set import StoredSet, filled_sets, find_set, read_tallies
 from loaders.maintenance import upgrade, verify
 
+_DUMP_MARK = b"kbdu"
+"""The application id in a dump's SQLite header, until something is written to it."""
+
 
 def dump(path: PathLike, *, db: PathLike | None = None, set_name: str | None = None) -> Status:
     """Write a set, with its chains, to one file; gzipped if the name ends in `.gz`."""
     with Database(db) as database, StoredSet(database, checked_set_name(set_name)).reading() as reader:
-        _refuse_own_file(database, path)
+        _refuse_a_database(database, path)
         with (
             replacing(path) as scratch,
             tempfile.TemporaryDirectory(dir=scratch.parent, prefix=".") as folder,
@@ -32,6 +36,7 @@ def dump(path: PathLike, *, db: PathLike | None = None, set_name: str | None = N
             plain = Path(folder) / "dump.sqlite"
             with Database(plain) as copy, copy.writing() as target:
                 _copy_set(reader.connection, reader.set_id, target, reader.status.set_name)
+                target.exec_driver_sql(f"PRAGMA application_id = {int.from_bytes(_DUMP_MARK)}")
             if Path(path).suffix == ".gz":
                 with plain.open("rb") as source, igzip.open(scratch, "wb") as packed:
                     shutil.copyfileobj(source, packed)
@@ -66,16 +71,23 @@ def restore(
 def snapshot(path: PathLike, *, db: PathLike | None = None, set_name: str | None = None) -> Status:
     """Write a set's statistics, without its chains, in the form of the bundled snapshot."""
     with Database(db) as database, StoredSet(database, checked_set_name(set_name)).reading() as reader:
-        _refuse_own_file(database, path)
+        _refuse_a_database(database, path)
         contacts = {definition: reader.chain_contacts(definition) for definition in DEFINITIONS}
         tallies = read_tallies(reader.connection, reader.set_id)
         write_snapshot(path, reader.status, reader.all_rows(), tallies, contacts)
         return reader.status
 
 
-def _refuse_own_file(database: Database, path: PathLike) -> None:
-    if database.file and Path(path).exists() and database.file.samefile(path):
+def _refuse_a_database(database: Database, path: PathLike) -> None:
+    """An earlier dump may be replaced, but not a database in use."""
+    if not (Path(path).is_file() and os.access(path, os.R_OK)):
+        return
+    if database.file and database.file.samefile(path):
         raise InputError(f"{path} is the database itself; name another file")
+    with Path(path).open("rb") as file:
+        header = file.read(72)
+    if header.startswith(b"SQLite format 3") and not header.endswith(_DUMP_MARK):
+        raise InputError(f"{path} is a database, not a dump; name another file")
 
 
 def _checked_copy(path: Path, plain: Path, preferred: str) -> str:

@@ -26,6 +26,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KbError as error:
             raise click.ClickException(str(error)) from None
+        except click.NoSuchOption as error:
+            if error.option_name in ("--db", "--set"):
+                raise click.UsageError(f"{error.option_name} goes before the command.", ctx) from None
+            raise
         except MemoryError:
             raise click.ClickException("out of memory") from None
 

@@ -22,6 +22,7 @@ _METHOD = re.compile(rb"^EXPDTA {2}.{2}(.{1,62})", re.MULTILINE)
 _RESOLUTION = re.compile(rb"^REMARK   2 RESOLUTION\. *(\d+\.?\d*)", re.MULTILINE)
 _R_FREE = re.compile(rb"^REMARK   3 +FREE R VALUE +(?:\(NO CUTOFF\) *)?: *(\d*\.\d+)", re.MULTILINE)
 _REVISION = re.compile(rb"^REVDAT.{7}(\d\d)-([A-Z]{3})-(\d\d)", re.MULTILINE)
+_ATOM_RECORDS = b"ATOM", b"HETATM", b"ANISOU"
 _MONTHS = b"JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC"
 
 
@@ -36,6 +37,8 @@ class Header:
     revision: str | None = None
     """Date of the latest revision, as YYYY-MM-DD."""
     obsolete: bool = False
+    cut_short: bool = False
+    """It has the archive's sequence records, but stops among its atoms."""
 
 
 class CoordinateFile:
@@ -119,6 +122,7 @@ def _parse_pdb(data: bytes) -> tuple[gemmi.Structure, Header]:
         r_free=(float(r_free[1]) or None) if r_free else None,
         revision=max(revisions, default=None),
         obsolete=b"\nOBSLTE" in head,
+        cut_short=b"\nSEQRES" in head and data[-400:].rstrip().rpartition(b"\n")[2].startswith(_ATOM_RECORDS),
     )
 
 
@@ -196,7 +200,12 @@ def _structure(
         np.asarray(column)[rows] for column in (flat.chain_ids, flat.atom_names, flat.residue_names)
     )
     numbers, insertions, occupancy = flat.resnums[rows], flat.icodes[rows], flat.occ[rows]
-    labels: list[np.ndarray] = [chains.view(np.int64)[:, 0], numbers, insertions, *([] if segments is None else [segments])]
+    labels: list[np.ndarray] = [
+        chains.view(np.int64)[:, 0],
+        numbers,
+        insertions,
+        *([] if segments is None else [segments]),
+    ]
     new_position = _changes(*labels)
     kept = np.ones(len(numbers), bool)
     if observed_only:

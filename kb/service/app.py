@@ -107,7 +107,8 @@ def create_app(settings: Settings) -> FastAPI:
             query = models.DistributionQuery.model_validate(dict(request.query_params))
         except ValidationError as error:
             return await _parameter_error(request, error)
-        if DistanceType.parse(query.first, query.second, query.via, query.separation, query.ss).is_tabulated:
+        kind = query.first, query.second, query.via, query.separation, query.ss
+        if not query.non_local and DistanceType.parse(*kind).is_tabulated:
             return await threads.run(partial(jobs.distribution, source.knowledge, query))
         return await processes.run(jobs.measured_distribution, source.settings, query)
 

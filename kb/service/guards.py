@@ -42,10 +42,22 @@ class Guard:
             app = refusal(
                 414, f"the URL is over the limit of {MAX_URL_BYTES >> 10} kB; POST a long input as a file"
             )
+        elif repeated := _repeated_parameter(scope["query_string"]):
+            app = refusal(422, f"{repeated}: given more than once; divide a list by commas")
         for name, value in scope["headers"]:
             if name == b"content-length" and int(value) > MAX_BODY_BYTES:
                 app = refusal(413, _TOO_LARGE)
         await app(scope, receive, send_with_headers)
+
+
+def _repeated_parameter(query: bytes) -> str | None:
+    """The framework would keep the last value, and so answer another question."""
+    seen = set()
+    for part in query.split(b"&"):
+        if (name := part.partition(b"=")[0]) in seen and name:
+            return name[:40].decode("latin-1")
+        seen.add(name)
+    return None
 
 
 async def read_body(request: Request, time_limit: float) -> bytes:

@@ -31,7 +31,14 @@ _POINTS = 40
 
 
 def distribution(knowledge: KnowledgeBase, query: DistributionQuery) -> Response:
-    found = knowledge.query(**query.model_dump(exclude={"ss"}), secondary=query.ss)
+    if not query.non_local:
+        found = knowledge.query(**query.model_dump(exclude={"ss", "non_local"}), secondary=query.ss)
+    elif {query.via, query.separation, query.ss} == {None}:
+        found = knowledge.query_non_local(
+            **query.model_dump(exclude={"via", "separation", "ss", "non_local"})
+        )
+    else:
+        raise InputError("non_local goes with none of via, separation and ss")
     return json_response(found, found.statistics)
 
 
@@ -98,6 +105,10 @@ def _protein(content: bytes, folder: Path) -> Structure:
         path.write_bytes(content)
         content = read_bytes(path, limit=MAX_UNPACKED_BYTES).removeprefix(b"\xef\xbb\xbf")
         if not _COORDINATES.search(content.replace(b"\r", b"\n")):
+            if b"\0" in content:
+                raise InputError("the input is binary; send PDB, mmCIF or FASTA text")
+            if b"\n" not in content and (b"ATOM  " in content or b"_atom_site." in content):
+                raise InputError("the input has lost its line ends; with curl, use --data-binary and not -d")
             if len(content) > MAX_SEQUENCE_BYTES:
                 raise InputError(
                     f"the input has no atoms, and the limit is {MAX_SEQUENCE_BYTES >> 10} kB for sequences"

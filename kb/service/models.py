@@ -53,6 +53,7 @@ class DistributionQuery(Parameters):
     ss: Annotated[Literal["helix", "strand", "coil"] | None, _ANY_CASE] = Field(
         None, description="Only where all the residues lie in one helix or strand; coil is the rest."
     )
+    non_local: bool = Field(False, description="Any two heavy atoms of residues far apart in sequence.")
     raw: bool = Field(False, description="Use the plain counts, without smoothing.")
     k: _K = 2.0
     temperature: _Temperature = TEMPERATURE

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from kb.errors import StoreError
 from kb.files import PathLike
-from kb.store.location import BUNDLED, named_database, own_database
+from kb.store.location import is_snapshot, named_database, own_database
 from kb.store.schema import REVISION, VERSION_TABLE, IntegerArray
 
 _WRITE_LOCK = 0x70726F74656B62
@@ -103,6 +103,7 @@ class Database:
             else:
                 # Readers are locked out only once changed pages spill from this cache.
                 connection.exec_driver_sql(f"PRAGMA cache_size = -{_SQLITE_CACHE_KB}")
+                connection.exec_driver_sql("PRAGMA application_id = 0")  # a dump becomes a database
             revision = _revision(connection)
             if revision is None or (upgrade and revision < REVISION):
                 migrate(connection)
@@ -200,11 +201,13 @@ def _revision(connection: sa.Connection) -> str | None:
 def _parse_url(text: str) -> sa.URL:
     """No message here repeats the text, which may hold a password."""
     form = "postgresql://USER:PASSWORD@HOST:PORT/NAME, with any @ in the password written as %40"
-    if text == BUNDLED:
-        raise StoreError("the bundled snapshot is read-only and holds no chains; name a database with --db")
+    if is_snapshot(text):
+        raise StoreError("a snapshot is read-only and holds no chains; name a database with --db")
     if "://" not in text:
         if re.search(r"password\s*=|:.*@|^postgres(ql)?:", text):
             raise StoreError(f"the database is neither a file name nor a URL of the form {form}")
+        if text.endswith(".gz"):
+            raise StoreError(f"{text} is gzipped; load a dump into a database with `kb db restore`")
         return sa.URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
     try:
         url = sa.make_url(text)

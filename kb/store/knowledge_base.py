@@ -1,6 +1,7 @@
 """The query layer."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,13 +13,20 @@ from kb.statistics.distance_type import DistanceType
 from kb.statistics.distances import DistanceStatistics
 from kb.statistics.distribution import Distribution, Observations, describe
 from kb.statistics.status import Status
-from kb.store.location import BUNDLED, DEFAULT_SET, checked_set_name, named_database, own_database
+from kb.store.location import (
+    BUNDLED,
+    DEFAULT_SET,
+    checked_set_name,
+    is_snapshot,
+    named_database,
+    own_database,
+)
 from kb.store.snapshot import Snapshot
 from kb.structure.chemistry import LETTERS
 
 if TYPE_CHECKING:
     from kb.statistics.contacts import ChainContacts
-    from kb.store.stored_set import StoredSet
+    from kb.store.stored_set import StoredChain, StoredSet
     from kb.structure.chain import Chain
 
 MIN_RESIDUES = 20_000
@@ -31,9 +39,9 @@ class UnfitSetError(StoreError):
 class KnowledgeBase:
     """The statistics of one set. It follows the set as loaders change it, and threads may share it.
 
-    `db` is a PostgreSQL URL, an SQLite file or `"bundled"`. It defaults to `$KB_DATABASE_URL`, then to the
-    user's own file once that holds something, then to the bundled snapshot. `time_limit` is the seconds after
-    which a statement, or a wait for a loader, is given up.
+    `db` is a PostgreSQL URL, an SQLite file, a snapshot or `"bundled"`. It defaults to `$KB_DATABASE_URL`,
+    then to the user's own file once that holds something, then to the bundled snapshot. `time_limit` is the
+    seconds after which a statement, or a wait for a loader, is given up.
 
     >>> with KnowledgeBase("bundled") as knowledge:
     ...     round(knowledge.query("ALA:CA", "TRP:CA").mean, 1)
@@ -137,6 +145,11 @@ class KnowledgeBase:
         with self._stored("this").reading() as reader:
             yield from reader.chains()
 
+    def stored_chains(self) -> list["StoredChain"]:
+        """Every chain that the set holds, counted or culled, by id."""
+        with self._stored("a list of chains").reading() as reader:
+            return reader.stored_chains()
+
     def _measure(self, kind: DistanceType) -> Observations:
         from kb.statistics.on_demand import observe
 
@@ -148,16 +161,18 @@ class KnowledgeBase:
     def _stored(self, what: str) -> "StoredSet":
         if isinstance(self._source, Snapshot):
             raise UnfitSetError(
-                f"{what} needs stored chains, which the bundled snapshot lacks; load some with `kb ingest`"
+                f"{what} needs stored chains, which a snapshot lacks; load some with `kb ingest`"
             )
         return self._source
 
 
 def _open_source(db: str | None, set_name: str, time_limit: float | None) -> "Snapshot | StoredSet":
-    if db == BUNDLED or (db is None and not _own_database_is_filled()):
+    if db is None and not _own_database_is_filled():
+        db = BUNDLED
+    if db is not None and is_snapshot(db):
         if set_name != DEFAULT_SET:
-            raise StoreError(f"the bundled snapshot has no set {set_name!r}; load one with `kb ingest`")
-        return Snapshot()
+            raise StoreError(f"a snapshot has no set {set_name!r}; load one with `kb ingest`")
+        return Snapshot() if db == BUNDLED else Snapshot(Path(db).expanduser())
     from kb.store.database import Database
     from kb.store.stored_set import StoredSet
 

@@ -18,6 +18,10 @@ def named_database(db: PathLike | None) -> str | None:
     return os.fspath(db) if db is not None else os.environ.get("KB_DATABASE_URL") or None
 
 
+def is_snapshot(db: str) -> bool:
+    return db == BUNDLED or (db.endswith(".npz") and "://" not in db)
+
+
 def own_database() -> Path:
     """The user's own SQLite file, which need not exist."""
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "protein-kb" / "kb.sqlite"

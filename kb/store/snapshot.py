@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -36,10 +37,13 @@ class Snapshot:
         self.__dict__.pop("_rows", None)
 
     def _load(self, *names: str) -> list[np.ndarray]:
-        with np.load(self._path) as arrays:
-            if missing := set(names) - set(arrays):
-                raise StoreError(f"the snapshot has no table {missing.pop()!r}")
-            return [arrays[name] for name in names]
+        try:
+            with np.lib.npyio.NpzFile(self._path) as arrays:
+                if missing := set(names) - set(arrays):
+                    raise StoreError(f"{self._path} has no table {missing.pop()!r}; is it a snapshot?")
+                return [arrays[name] for name in names]
+        except (OSError, ValueError, zlib.error, zipfile.BadZipFile) as error:
+            raise StoreError(f"{self._path} is not a readable snapshot ({error})") from None
 
     @cached_property
     def _rows(self) -> list[np.ndarray]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
@@ -96,6 +97,18 @@ class StoredSet:
         return StoreError(f"{self.database.name} holds no structures in set {self.name!r}; {remedy}")
 
 
+@dataclass(frozen=True)
+class StoredChain:
+    id: str
+    chain: str
+    residues: int
+    resolution: float
+    r_free: float | None
+    culled_by: str | None
+    """The better chain that is counted in its place, as id:chain."""
+    file: str
+
+
 class SetReader:
     """A set within a reading transaction."""
 
@@ -111,6 +124,22 @@ class SetReader:
         )
         # Sorted here, as the engines' collations differ.
         return sorted(self.connection.execute(query), key=lambda row: row[1:])
+
+    def stored_chains(self) -> list[StoredChain]:
+        columns = (
+            entry.c.pdb_id,
+            chain.c.name,
+            sa.func.length(chain.c.sequence),
+            *entry.c["resolution", "r_free"],
+        )
+        query = sa.select(*columns, entry.c.source, *chain.c["chain_id", "culled_by"]).select_from(
+            chain_with_entry
+        )
+        rows = sorted(
+            self.connection.execute(query.where(chain.c.set_id == self.set_id)), key=lambda row: row[:3]
+        )
+        labels = {row.chain_id: f"{row.pdb_id}:{row.name}" for row in rows}
+        return [StoredChain(*(*row[:5], labels.get(row.culled_by), row.source)) for row in rows]
 
     def chains(self, pattern: str = "") -> Iterator[tuple[str, str, "Chain"]]:
         from kb.store.packing import unpack_chain

@@ -41,7 +41,10 @@ def select_pairs(structure: Structure, text: str) -> list[tuple[int, int]]:
 def _ends(structure: Structure, text: str) -> list[tuple[int, int]]:
     """The two residues that `text` names, in each chain that it applies to."""
     if not (found := _RANGE.fullmatch("".join(text.split()))):
-        raise InputError(f"{text!r} is not a residue or a range, such as 52, B:52 or 167-171")
+        chains = ", ".join(dict.fromkeys(structure.chain[structure.is_amino_acid].tolist()))
+        raise InputError(
+            f"{text!r} is not a residue or a range, such as 52, B:52 or 167-171, nor a chain ({chains})"
+        )
     first, last = found.groups()[:3], found.groups()[3:] if found[5] else found.groups()[:3]
     amino_acid, ends = structure.is_amino_acid, []
     for chain in [first[0]] if first[0] else dict.fromkeys(structure.chain.tolist()):

@@ -133,6 +133,27 @@ def test_dump_and_restore(db, collection, tmp_path, name):
     assert restore(file, db=db, replace=True).checksum == verify(db=db).checksum == checksum
 
 
+def test_a_dump_replaces_an_earlier_dump_but_no_database(kb, collection, tmp_path):
+    db, file = tmp_path / "kb.sqlite", tmp_path / "set.dump"
+    ingest(collection[0], db=db)
+    dump(file, db=db)
+    dump(file, db=db)
+    grown = ingest(collection[3], db=file).status
+    for action in ("dump", "snapshot"):
+        assert "is a database" in kb("--db", db, "db", action, file, status=1).stderr
+    assert verify(db=file) == grown
+
+
+def test_a_snapshot_opens_by_its_name(kb, collection, tmp_path):
+    db, file = tmp_path / "kb.sqlite", tmp_path / "set.npz"
+    checksum = ingest(collection[0], db=db).status.checksum
+    assert "not a readable snapshot" in kb("--db", file, "status", status=1).stderr
+    kb("--db", db, "db", "snapshot", file)
+    assert checksum in kb("--db", file, "status").stdout
+    assert "read-only" in kb("--db", file, "ingest", collection[1], status=1).stderr
+    assert "before the command" in kb("status", "--db", file, status=2).stderr
+
+
 def test_a_damaged_dump_replaces_nothing(kb, collection, tmp_path):
     db, file = tmp_path / "kb.sqlite", tmp_path / "set.dump"
     before = ingest(collection, db=db).status

@@ -103,3 +103,19 @@ def test_an_unmounted_or_half_copied_mirror_retracts_nothing(kb, mirror, tmp_pat
     assert sync(mirror, db=db, force=True).status.entries == 4
     shutil.rmtree(mirror / "data")
     assert "mounted" in kb("--db", db, "sync", mirror, "--force", status=1).stderr
+
+
+def test_ingest_too_passes_over_what_the_mirror_lists_as_obsolete(kb, mirror, tmp_path):
+    put_list(mirror, "all_removed_entries", {"1A03": {"superseded_by": ["1A04"]}})
+    report = ingest(mirror, db=tmp_path / "kb.sqlite")
+    assert report.status.checksum == sync(mirror, db=tmp_path / "synced.sqlite").status.checksum
+    listed = json.loads(kb("--db", tmp_path / "kb.sqlite", "status", "--chains", "--json").stdout)
+    assert [(row["id"][-4:], row["residues"]) for row in listed] == [(n, 20) for n in IDS if n != "1a03"]
+
+
+def test_an_archive_file_cut_at_a_line_end_leaves_its_entry(mirror, tmp_path):
+    before, file = sync(mirror, db=tmp_path / "kb.sqlite").status, file_of(mirror, "1a02")
+    lines = gzip.decompress(file.read_bytes()).splitlines(keepends=True)
+    file.write_bytes(gzip.compress(b"".join([*lines[:5], b"SEQRES   1 A   20  ALA\n", *lines[5:50]])))
+    report = sync(mirror, db=tmp_path / "kb.sqlite")
+    assert report.status == before and "cut short" in report.failed[0].reason

@@ -127,6 +127,8 @@ def test_a_gzipped_mmcif_file_gives_what_a_pdb_file_does(service, tmp_path):
         ("/api/v1/distribution?first=GLY:CB&second=A:CA", 422, "GLY has no heavy atom 'CB'"),
         ("/api/v1/distribution?first=A:CA&second=A:CA&seperation=2", 422, "seperation: no such parameter"),
         ("/api/v1/distribution?first=A:CA&second=A:CA&k=nan", 422, "k: "),
+        ("/api/v1/distribution?first=A:CA&second=A:CA&via=G&via=P", 422, "via: given more than once"),
+        ("/api/v1/distribution?first=A:CA&second=A:CA&via=G&non_local=1", 422, "goes with none"),
         ("/api/v1/distribution?first=TRP:CZ2&second=A:CA", 409, "kb ingest"),
         ("/api/v1/potentials?sequence=AAA&format=nef", 422, "'charmm'"),
         ("/api/v1/bounds?sequence=AAA&format=gromacs", 422, "not a sequence"),
@@ -144,6 +146,11 @@ def test_a_gzipped_mmcif_file_gives_what_a_pdb_file_does(service, tmp_path):
 def test_a_mistake_is_named(service, url, code, cause):
     response = service.get(url)
     assert response.status_code == code and cause in response.json()["detail"]
+
+
+def test_a_non_local_answer_is_the_commands(service, kb):
+    answer = service.get("/api/v1/distribution?first=LEU:CD1&second=PHE:CZ&non_local=true").json()
+    assert answer == json.loads(kb("query", "LEU:CD1", "PHE:CZ", "--non-local", "--json").stdout)
 
 
 def test_secondary_structure_never_names_a_file_on_the_server(service, tmp_path):

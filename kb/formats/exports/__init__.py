@@ -45,9 +45,11 @@ def parse_segments(text: str) -> dict[str, str]:
 
 def choose_format(name: str | None, path: PathLike, known: tuple[str, ...]) -> str:
     """The format that is named, or else the one that the file's extension implies."""
-    implied = next((option for option in known if FORMATS[option].extension == extension(path)), None)
+    implied = next(
+        (option for option in (*known, *FORMATS) if FORMATS[option].extension == extension(path)), None
+    )
     chosen = name.lower() if name else implied
     if chosen not in known:
-        problem = f"{name!r} is not a format for this" if name else f"{path} does not show its format"
+        problem = f"{chosen!r} is not a format for this" if chosen else f"{path} does not show its format"
         raise InputError(f"{problem}; give --format as one of {', '.join(known)}")
     return chosen

@@ -1,0 +1,63 @@
+"""What holds for all commands."""
+
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import click
+import pytest
+
+from kb.cli import main
+
+KB = Path(sys.executable).with_name("kb")
+
+
+def commands(group=main, prefix=()):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, (*prefix, name))
+        else:
+            yield (*prefix, name), command
+
+
+def test_a_short_option_always_stands_for_the_same_long_one():
+    meanings = defaultdict(set)
+    for _, command in commands():
+        for option in command.params:
+            if len(option.opts) == 2:
+                meanings[min(option.opts, key=len)].add(max(option.opts, key=len))
+    assert meanings["-o"] == {"--output"}
+    assert {short: names for short, names in meanings.items() if len(names) > 1} == {}
+
+
+def test_every_command_and_option_has_help():
+    silent = [
+        (*name, option.name)
+        for name, command in commands()
+        for option in [command, *(own for own in command.params if isinstance(own, click.Option))]
+        if not option.help
+    ]
+    assert silent == []
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, kb.cli; kb.cli.main(['--help'], standalone_mode=False); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "scipy", "matplotlib", "sqlalchemy"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("kb exp", "plain,export"),
+        ("kb export bounds --format cha", "plain,charmm"),
+        ("kb score mo", "file,mo"),
+    ],
+)
+def test_shell_completion(typed, offered):
+    settings = {"_KB_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
+    assert subprocess.check_output(KB, env=os.environ | settings, text=True).split() == [offered]
