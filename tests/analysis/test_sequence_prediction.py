@@ -93,13 +93,14 @@ def test_bundled_model_knows_ubiquitin():
     prediction = predict_sequence(UBIQUITIN)
     in_1ubq = "CEEEEEECCCCEEEEECCCCCEHHHHHHHHHHHHCCCHHHEEEEECCEECCCCCECHHHCCCCCCEEEEEECCCCC"
     assert np.mean(np.array(list(prediction.secondary_structure)) == list(in_1ubq)) > 0.65
-    assert prediction.b_factor[-3:].min() > 1
+    assert prediction.b_factor[-3:].mean() > 1.5  # the tail is the most mobile part
     assert 10 < np.sqrt(prediction.r2.mean()) < 14  # the radius of gyration is 11.5 angstrom
     assert np.arange(76) @ prediction.pc1 > 0
     distances = prediction.distances()
     assert (distances == distances.T).all()
     np.testing.assert_allclose(np.diag(distances, 1), 3.8)
     assert prediction.accuracy.distance_error < prediction.accuracy.baseline_error
+    assert prediction.training["networks"] == len(prediction.model.networks)
 
 
 def test_copies_of_the_query_change_nothing():
