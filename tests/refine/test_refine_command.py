@@ -33,6 +33,15 @@ def distance_to_villin(model):
     return rmsd(model.positions(CA)[2:32], villin().positions(CA)[2:32])
 
 
+def core_contacts():
+    """Between the side chains of the core, without which backbone NOEs leave the helices free to swing."""
+    structure = villin()
+    carbons = np.flatnonzero(np.isin(structure.atom_name, ["CB", "CG", "CZ"]))
+    distance, residue = cdist(structure.xyz[carbons], structure.xyz[carbons]), structure.residue[carbons]
+    close = np.argwhere((distance < 6.5) & (residue[:, None] + 4 < residue))
+    return [(carbons[a], carbons[b], distance[a, b]) for a, b in close]
+
+
 def small_molecule(name, atoms, elements, xyz, number):
     blank, size = np.array([""]), len(atoms)
     residue = np.array(["A"]), blank, np.array([number]), blank, np.array([name])
@@ -43,8 +52,12 @@ def small_molecule(name, atoms, elements, xyz, number):
 
 @pytest.mark.parametrize("options", [(), ("--no-statistics",)])
 def test_a_sequence_folds_to_the_structure_behind_its_restraints(kb, folder, options):
-    arguments = "start.fasta", "-r", "noe.tbl", "-o", "out.cif", "--models", 3, "--keep", 2, "--json", "-j", 1
-    report = json.loads(kb("refine", *arguments, *options).stdout)
+    (folder / "core.tbl").write_text(as_cns(villin(), core_contacts()))
+    arguments = "start.fasta", "-r", "noe.tbl", "-r", "core.tbl", "-o", "out.cif", "--plot", "plot.svg"
+    report = json.loads(
+        kb("refine", *arguments, "--models", 3, "--keep", 2, "--json", "-j", 1, *options).stdout
+    )
+    assert (folder / "plot.svg").stat().st_size
     models = read_models("out.cif")
     assert len(models) == 2
     assert distance_to_villin(models[0]) < 1.8
