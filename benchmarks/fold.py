@@ -7,6 +7,7 @@ import argparse
 import os
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -29,15 +30,16 @@ PAPER_RMSD = {
 CONTROLS = {
     "no contacts": FoldInputs(use_contacts=False),
     "raw": FoldInputs(rebalance=False),
-    "rebalanced": FoldInputs(),
+    "rebalanced": None,
 }
 
 
-def folded(name, options, inputs=None, **settings):
+@cache
+def folded(name, jobs, inputs=None, models=10):
     reference = data_folder("families") / name / "structure.pdb"
     knowledge = KnowledgeBase("bundled")
     return fold(
-        alignment_of(name), knowledge, inputs, force=True, reference=reference, jobs=options.jobs, **settings
+        alignment_of(name), knowledge, inputs, force=True, reference=reference, jobs=jobs, models=models
     )
 
 
@@ -45,7 +47,7 @@ def all_families(options):
     results = {}
     for family in families("test"):
         with timed() as clock:
-            results[family["id"]] = result = folded(family["id"], options)
+            results[family["id"]] = result = folded(family["id"], options.jobs)
         top = result.ranking[0]
         figures = f"TM {top.tm_score:.3f}, {top.rmsd:.2f} A, {result.verdict} ({result.confidence:.2f})"
         print(
@@ -111,7 +113,7 @@ def table(options):
     )
     for name in PAPER_RMSD:
         for label, inputs in CONTROLS.items():
-            result = folded(name, options, inputs, models=1)
+            result = folded(name, options.jobs, inputs, 1) if inputs else folded(name, options.jobs)
             cells = [name.removeprefix("paper_"), label, len(result.search.traces)]
             for models in (result.search.traces, result.search.backbones):
                 true = [result.reference.is_true_fold(model.ca) for model in models[:10]]

@@ -130,8 +130,6 @@ def _as_bundle(segments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
     """Of all views along the common axis, the one in which the elements fall best into few, even layers."""
     axes, middles = segments[:, 1] - segments[:, 0], segments.mean(axis=1)
     first, _, up = np.linalg.eigh(axes.T @ axes)[1].T
-    if abs(np.ptp(middles @ first)) < abs(np.ptp(middles @ np.cross(first, up))):
-        first = np.cross(first, up)
     views = []
     for turn in _TURNS:
         across = np.cos(turn) * first + np.sin(turn) * np.cross(first, up)

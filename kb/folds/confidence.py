@@ -57,10 +57,13 @@ class Calibration:
 
 
 def signs(search: Search, judge: Judge) -> np.ndarray:
-    """What tells of success without the answer: how much the contacts say, how well the best model meets
-    them and pleases the database, and how closely the best independent runs came to it."""
+    """What tells of success without the answer: how much the contacts say, the best model's structure
+    score, and how closely the best independent runs came to it.
+
+    The contact score does not: weak contacts are met as easily as strong ones.
+    """
     best = search.backbones[0]
     rivals = [other for other in search.independent if other is not best][:_RIVALS]
     agreement = np.mean([superposition_scores(other.ca, best.ca)[0] for other in rivals] or [0.0])
     information = np.log1p(max(judge.information, 0.0) / len(best.ca))
-    return np.array([1.0, information, best.scores.contact, best.scores.structure, agreement])
+    return np.array([1.0, information, best.scores.structure, agreement])

@@ -14,7 +14,9 @@ RISE = {"H": 1.5, "E": 3.3}
 """Angstrom per residue along the axis."""
 
 _RUNS = re.compile("H{5,}|E{3,}")
-_EXTENDED, _BRIDGED, _FLANKING, _LEAST_RISE = 5.8, 5.7, 6.5, 2.3
+# CA distances, chosen to agree with DSSP: two, three and four apart, across a bridge, and beside it.
+_EXTENDED, _HELIX_TURN, _HELIX_PITCH, _BRIDGED, _FLANKING = 5.8, 6.1, 7.0, 5.7, 6.5
+_LEAST_RISE = 2.3
 # Factors on the chances of helix, strand and coil. More coil splits elements, and less joins them.
 _LEANINGS = ((1, 1, 1), (1, 2, 1), (2, 1, 1), (1, 1, 2), (1, 1, 0.4), (0.5, 1, 1), (1, 0.5, 1), (1, 4, 1))
 
@@ -55,8 +57,8 @@ def trace_letters(ca: np.ndarray) -> str:
         return "C" * len(ca)
     distances = cdist(ca, ca)
     two, three, four = (distances.diagonal(step) for step in (2, 3, 4))
-    turn = (three < 6.1) & (dihedral(ca[:-3], ca[1:-2], ca[2:-1], ca[3:]) > 0)
-    helix = np.convolve(turn[:-1] & turn[1:] & (four < 7.0), [0, 1, 1, 1, 0]) > 0
+    turn = (three < _HELIX_TURN) & (dihedral(ca[:-3], ca[1:-2], ca[2:-1], ca[3:]) > 0)
+    helix = np.convolve(turn[:-1] & turn[1:] & (four < _HELIX_PITCH), [0, 1, 1, 1, 0]) > 0
 
     extended, beside = two > _EXTENDED, distances < _FLANKING
     flanked = (beside[:-2, :-2] & beside[2:, 2:]) | (beside[:-2, 2:] & beside[2:, :-2])

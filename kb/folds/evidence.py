@@ -14,7 +14,7 @@ from kb.folds.distogram import background
 _BLURS = (1.0, 2.5)
 _CHANCE_LIMITS = 1e-3, 0.98
 _MOST_CONTACTS_PER_RESIDUE = 6
-_USUAL_CHANCE = 0.05
+_USUAL_CHANCE, _LEAST_BEST_CHANCE = 0.05, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ def are_probabilities(scores: np.ndarray) -> bool:
     """Whether a map's scores, NaN where it has none, can be chances of contact as they stand."""
     values = np.nan_to_num(scores[np.triu_indices(len(scores), MIN_LISTED_SEPARATION)])
     plausible = values.sum() <= _MOST_CONTACTS_PER_RESIDUE * len(scores) and np.median(values) < _USUAL_CHANCE
-    return bool(plausible and values.min() >= 0 and 0.3 <= values.max() <= 1)
+    return bool(plausible and values.min() >= 0 and _LEAST_BEST_CHANCE <= values.max() <= 1)
 
 
 def map_features(scores: np.ndarray, *, by_rank: bool) -> np.ndarray:

@@ -80,7 +80,9 @@ def read_family(source: PathLike | Alignment, knowledge: "KnowledgeBase", inputs
     where = f"the alignment of {whole.query}" if isinstance(source, Alignment) else source
     span = _span(whole, inputs.columns, str(where))
     alignment = Alignment(whole.query, whole.residues[:, span])
-    given = inputs.secondary_structure and _given_states(inputs.secondary_structure, whole.sequence)[span]
+    given = np.full((len(whole.sequence), 3), np.nan)
+    if inputs.secondary_structure is not None:
+        given = _given_states(inputs.secondary_structure, whole.sequence)
     try:
         within, contacts = _distances(alignment, whole.sequence, span, knowledge, inputs)
     except InputError as error:
@@ -92,13 +94,12 @@ def read_family(source: PathLike | Alignment, knowledge: "KnowledgeBase", inputs
     profile = column_frequencies(rows, weights)[:, :OTHER] + 1e-4
     profile /= profile.sum(axis=1, keepdims=True)
     states = predict_sequence(alignment.sequence, alignment=alignment).state_probabilities
-    if isinstance(given, np.ndarray):
-        states = np.where(np.isnan(given), states, given)
+    states = np.where(np.isnan(given[span]), states, given[span])
     unknown = alignment.residues[0] == OTHER
     types = np.where(unknown, profile.argmax(axis=1), alignment.residues[0]).astype(np.uint8)
-    warnings = [f"{unknown.sum()} unknown residues are built as the commonest of their columns"] * int(
-        unknown.any()
-    )
+    warnings = []
+    if unknown.any():
+        warnings.append(f"{unknown.sum()} unknown residues are built as the commonest of their columns")
     evidence = Evidence(types, profile, states, within, contacts)
     return Family(alignment, span.start + 1, rows, weights, evidence, warnings)
 

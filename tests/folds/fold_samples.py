@@ -43,7 +43,9 @@ def protein():
     """The CA atoms and the secondary structure of `SEQUENCE`."""
     elements = (Element("E", 1, 7), Element("H", 10, 23), Element("E", 26, 31), Element("E", 33, 38))
     fold = LatticeFold(FoldTopology.parse(TOPOLOGY), elements, 0.0)
-    ca = TraceBuilder(background(len(SEQUENCE))).build(fold, np.random.default_rng(0))
+    random = np.random.default_rng(0)
+    ideal = ideal_trace(fold, np.zeros((len(SEQUENCE),) * 2), random)
+    ca = TraceBuilder(within_of(side_points(ideal), doubt=0.5)).build(fold, random)
     return ca, letters_of(elements, len(SEQUENCE))
 
 

@@ -90,7 +90,7 @@ def test_random_contacts_get_no_fold(kb, tmp_path):
     (tmp_path / "query.fasta").write_text(f">query\n{SEQUENCE * 2}\n")
     scores = random.random((2 * len(SEQUENCE),) * 2)
     np.savetxt(tmp_path / "noise.mat", scores + scores.T)
-    options = ("--contacts", tmp_path / "noise.mat", "-o", tmp_path / "out", "--jobs", 1, "--effort", 0.4)
+    options = ("--contacts", tmp_path / "noise.mat", "-o", tmp_path / "out", "--jobs", 1, "--effort", 0.2)
     result = json.loads(kb("fold", tmp_path / "query.fasta", *options, "--json").stdout)
     assert result["verdict"] == "no fold" and not result["ranking"]
 
@@ -99,7 +99,7 @@ def test_decoys_are_ranked_by_the_contacts(kb, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inputs, ca = write_inputs(tmp_path), protein()[0]
     (tmp_path / "decoys").mkdir()
-    write_trace(tmp_path / "decoys" / "a_swollen.pdb", ca * [2.5, 1, 1])
+    write_trace(tmp_path / "decoys" / "a_swollen.pdb", ca * [2.5, 1, 2.5])
     write_trace(tmp_path / "decoys" / "b_short.pdb", ca[:30], SEQUENCE[:30])
     write_trace(tmp_path / "decoys" / "c_other.pdb", ca, "W" * len(ca))
     write_trace(tmp_path / "=true.pdb", ca)

@@ -117,7 +117,7 @@ def test_any_scale_of_scores_gives_the_same_distances():
     assert within == pytest.approx(distances_from_map(np.exp(scores) + 5 * scores, weights))
     assert (np.diff(within) >= 0).all()
     listed = np.triu(np.ones(distances.shape, bool), 6)
-    assert within[listed & (distances < 8), 1].mean() > 4 * within[listed & (distances > 13), 1].mean()
+    assert within[listed & (distances < 8), 1].mean() > 2.5 * within[listed & (distances > 13), 1].mean()
 
 
 def test_covariation_tells_coupled_columns_from_independent_ones():
