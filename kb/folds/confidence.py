@@ -15,7 +15,7 @@ RIGHT_FOLD = 0.5
 """The TM-score from which a model counts as having the fold."""
 CONFIDENT, SUPPORTED = 0.7, 0.15
 LEAST_COVARIATION = 1.2
-_RIVALS = 6
+_RIVAL_SHARE = 3 / 16
 
 
 class Verdict(StrEnum):
@@ -63,7 +63,8 @@ def signs(search: Search, judge: Judge) -> np.ndarray:
     The contact score does not: weak contacts are met as easily as strong ones.
     """
     best = search.backbones[0]
-    rivals = [other for other in search.independent if other is not best][:_RIVALS]
+    count = max(round(_RIVAL_SHARE * len(search.independent)), 2)
+    rivals = [other for other in search.independent if other is not best][:count]
     agreement = np.mean([superposition_scores(other.ca, best.ca)[0] for other in rivals] or [0.0])
     information = np.log1p(max(judge.information, 0.0) / len(best.ca))
     return np.array([1.0, information, best.scores.structure, agreement])

@@ -45,7 +45,7 @@ def protein():
     fold = LatticeFold(FoldTopology.parse(TOPOLOGY), elements, 0.0)
     random = np.random.default_rng(0)
     ideal = ideal_trace(fold, np.zeros((len(SEQUENCE),) * 2), random)
-    ca = TraceBuilder(within_of(side_points(ideal), doubt=0.5)).build(fold, random)
+    ca = TraceBuilder(within_of(side_points(ideal), doubt=0.97)).build(fold, random)
     return ca, letters_of(elements, len(SEQUENCE))
 
 

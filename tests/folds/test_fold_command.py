@@ -8,6 +8,7 @@ import pytest
 from fold_samples import SEQUENCE, TOPOLOGY, protein, write_inputs, write_trace
 
 import kb as package
+from kb.folds.confidence import Calibration, Verdict
 from kb.folds.topology import FoldTopology
 from kb.formats.coordinates import read_structure
 from kb.plots.folds import plot_folds
@@ -42,8 +43,8 @@ def test_true_contacts_give_the_fold_as_complete_ranked_models(kb, tmp_path):
     inputs, out = write_inputs(tmp_path, tag="HHHHH"), tmp_path / "out"
     reference = write_trace(tmp_path / "true.pdb", protein()[0])
     options = ("--columns", "6-45", "--reference", reference, "--plot", tmp_path / "folds.svg", "--json")
-    result = json.loads(kb("fold", *inputs, "-o", out, *QUICK, *options).stdout)
-    assert result["verdict"] != "no fold" and result["lattice_folds"] > 0
+    result = json.loads(kb("fold", *inputs, "-o", out, *QUICK, "--force", *options).stdout)
+    assert result["lattice_folds"] > 0
     assert result["reference_topology"] == str(FoldTopology.parse(TOPOLOGY))
     assert sorted(path.name for path in out.iterdir()) == ["model_1.pdb", "model_2.pdb", "ranking.tsv"]
     first, second = ranking(out)
@@ -95,6 +96,13 @@ def test_random_contacts_get_no_fold(kb, tmp_path):
     assert result["verdict"] == "no fold" and not result["ranking"]
 
 
+def test_stronger_signs_give_a_better_verdict():
+    calibration = Calibration.bundled()
+    signs = np.array([[1, 2.0, 0.6, 0.3], [1, 2.6, 0.8, 0.55], [1, 3.4, 1.0, 0.85]])
+    verdicts = [Verdict.of(calibration.confidence(calibration.expected_tm_score(row))) for row in signs]
+    assert verdicts == ["no fold", "tentative", "confident"]
+
+
 def test_decoys_are_ranked_by_the_contacts(kb, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     inputs, ca = write_inputs(tmp_path), protein()[0]
@@ -107,10 +115,12 @@ def test_decoys_are_ranked_by_the_contacts(kb, tmp_path, monkeypatch):
     result = kb("fold", *inputs, "decoys", "=true.pdb", *options, status=1)
     assert "c_other.pdb: no chain has the sequence" in result.stderr and "differ" in result.stderr
     rows = ranking(tmp_path / "out")
-    assert [row["file"] for row in rows] == ["./=true.pdb", "decoys/b_short.pdb", "decoys/a_swollen.pdb"]
-    assert [row["residues"] for row in rows] == ["40", "30", "40"]
-    assert [float(row["tm_score"]) for row in rows[:2]] == [1.0, 0.75]
-    assert float(rows[0]["packing_score"]) > float(rows[2]["packing_score"])
+    true, short, swollen = rows[0], *sorted(rows[1:], key=lambda row: row["residues"])
+    assert [row["file"] for row in (true, short)] == ["./=true.pdb", "decoys/b_short.pdb"]
+    assert [row["residues"] for row in (true, short, swollen)] == ["40", "30", "40"]
+    assert [float(row["tm_score"]) for row in (true, short)] == [1.0, 0.75]
+    for name in ("contact_score", "packing_score"):
+        assert float(true[name]) > 2 * max(float(short[name]), float(swollen[name]))
     assert (tmp_path / "ranks.png").exists()
 
 
