@@ -1,6 +1,6 @@
-"""Fit kb/data/score_weights.npz on decoys made from `chains`: python benchmarks/fit_score.py OUT [CACHE]
+"""Fit kb/data/score_weights.npz: python benchmarks/fit_score.py OUT EXCLUDED_IDS [CACHE]
 
-CACHE is a folder that keeps the decoys between runs. It needs TMalign, and about five CPU minutes.
+The decoys are made from `chains`; CACHE is a folder that keeps them. It needs TMalign, and seven CPU minutes.
 """
 
 import sys
@@ -14,7 +14,6 @@ from simulated_models import (
     Modeller,
     cached,
     read_chain,
-    relaxed,
     split_targets,
     tallies_without,
     targets_with_relatives,
@@ -43,17 +42,6 @@ def decoy_sets(relatives, targets, tally):
     return sets
 
 
-def with_relaxed(sets, tally):
-    """Each set with relaxed copies of its comparative model and of its decoy with the right backbone."""
-    larger = []
-    for seed, (file, native, decoys, gdt) in enumerate(sets):
-        more = [relaxed(decoys[n], tally, np.random.default_rng(seed)) for n in (0, 1 + DECOYS)]
-        larger.append(
-            (file, native, decoys + more, np.append(gdt, [m.gdt_ts for m in compare_models(more, native)]))
-        )
-    return larger
-
-
 def mean_correlation(scores, gdt):
     scores, gdt = (values - values.mean(axis=1, keepdims=True) for values in (scores, gdt))
     return -np.mean((scores * gdt).sum(axis=1) / np.sqrt((scores**2).sum(axis=1) * (gdt**2).sum(axis=1)))
@@ -73,13 +61,12 @@ def fit(terms, gdt):
     return minimize(loss, np.full(len(spread), 1 / len(spread)), bounds=[(0, None)] * len(spread)).x / spread
 
 
-def main(output, cache=None):
-    knowledge = KnowledgeBase()
-    relatives = cached(cache, "relatives", targets_with_relatives)
+def main(output, excluded_file, cache=None):
+    knowledge = KnowledgeBase("bundled")
+    relatives = cached(cache, "relatives", lambda: targets_with_relatives(excluded_file))
     cases, targets = split_targets(relatives)
     tally = tallies_without(knowledge, relatives, cases + targets)
     sets = cached(cache, "decoy_sets", lambda: decoy_sets(relatives, targets, tally))
-    sets = cached(cache, "relaxed_sets", lambda: with_relaxed(sets, tally))
     gdt, fitted = np.array([values for *_, values in sets]), {}
     for level, names in (("all_atom", TERMS), ("backbone", BACKBONE_TERMS)):
         scorer = Scorer.from_tallies(tally, weights=dict.fromkeys(names, 1.0))

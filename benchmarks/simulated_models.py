@@ -9,7 +9,7 @@ import pickle
 import subprocess
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +19,13 @@ from kb.formats.coordinate_writer import write_models
 from kb.formats.coordinates import read_structure
 from kb.refine.annealer import Stage, anneal
 from kb.refine.force_field import Statistics
-from kb.refine.model_non_local import non_local_term, residue_term
-from kb.refine.packing import fitted_packing
+from kb.refine.model_non_local import non_local_term
 from kb.refine.system import System
 from kb.refine.torsion_terms import TorsionWells
 from kb.refine.wells import Tether
 from kb.statistics.environment_tables import SHAPES
 from kb.statistics.hydrogen_bonds import hydrogen_bond_profiles
-from kb.statistics.non_local import atom_distances, residue_positions
+from kb.statistics.non_local import atom_distances
 from kb.statistics.tallies import TALLIES
 from kb.statistics.torsions import torsion_atoms, torsion_potentials
 from kb.structure.atoms import Structure
@@ -265,27 +264,6 @@ class Modeller:
         )
         squeeze = random.uniform(0.05, 0.2) * tight.positions(CA)[tight.residue]
         return [tight, loose, tight.moved_to(tight.xyz - squeeze)]
-
-
-def relaxed(model, tally, random):
-    """The model annealed nearly freely under residue-level statistics, as the best predictors finish theirs.
-
-    Such models are better packed than many a crystal structure, and only atomic detail tells them apart.
-    """
-    topology = build_topology(model)
-    system = System(topology, replace(_local_statistics(tally), packing=fitted_packing()))
-    alpha = topology.structure.slots[:, CA]
-    extra = {
-        "tether": Tether(alpha, topology.structure.xyz[alpha]),
-        "residues": residue_term(topology, residue_positions(tally("residue_positions"))),
-    }
-    weights = {"peptides": 25.0, "repulsion": 3.0, "torsions": 0.6, "hydrogen bonds": 2.0, "packing": 1.0}
-    weights |= {"tether": random.uniform(0.05, 0.5), "residues": 1.0, "link bonds": 20.0}
-    soft = weights | {"repulsion": 0.3}
-    schedule = [Stage(0, 1.5, 0.3, soft), Stage(480, 1.0, 0.25, weights), Stage(240, 0.1, 0.1, weights)]
-    xyz = system.anneal(topology.structure.xyz, schedule, random, extra)
-    xyz = system.minimise(xyz, 60, weights | _COVALENT, extra)
-    return topology.structure.moved_to(xyz).take_atoms(topology.structure.element != "H")
 
 
 def comparative_models(relatives, files, tally):
