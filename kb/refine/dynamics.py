@@ -236,8 +236,8 @@ def _reduce(
             load[np.uint64(6) * up + np.uint64(i)] += load[np.uint64(6 * body + i)] - u[i] * torque * ease
             for j in range(6):
                 if j >= i:
-                    cell = np.uint64(6 * i + j)
-                    cells[np.uint64(36) * up + cell] += cells[own + cell] - u[i] * ease * u[j]
+                    entry = np.uint64(6 * i + j)
+                    cells[np.uint64(36) * up + entry] += cells[own + entry] - u[i] * ease * u[j]
 
 
 @kernel

@@ -121,7 +121,7 @@ def _torsion_term(topology: Topology, potentials: np.ndarray) -> TorsionTables:
     structure = topology.structure
     types = np.where(topology.standard, structure.types, OTHER)
     atoms = torsion_atoms(structure.slots, types, topology.layout.after == np.arange(len(types)) + 1)
-    tables, pairs = torsion_pairs(types, (atoms >= 0).all(axis=-1))
+    tables, pairs = torsion_pairs(types, atoms.min(axis=-1) >= 0)
     torsions, pairs = np.unique(pairs, return_inverse=True)
     tables, table_of = np.unique(tables, return_inverse=True)
     return TorsionTables(

@@ -77,7 +77,7 @@ def build_tree(types: AtomTypes, mobile: np.ndarray) -> Tree:
             parent, outer, inner = waiting.popleft()
             if body_of_group[group[inner]] < 0:
                 body_of_group[group[inner]] = len(parents)
-                waiting.extend((len(parents), *bond) for bond in exits[group[inner]])
+                waiting.extend((len(parents), near, far) for near, far in exits[group[inner]])
                 parents.append(parent)
                 joints.append((outer, inner) if inner < size else (0, 0))
     return Tree(body_of_group[group[:size]], np.array(parents), np.array(joints))
