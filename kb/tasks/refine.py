@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -115,7 +115,7 @@ def refine_nmr(
         write_models(output, ensemble, remarks=remarks)
         partial_path(output).unlink(missing_ok=True)
     report = validate_models(
-        topology,
+        replace(topology, built=np.zeros_like(topology.built)),  # once refined, every atom is judged
         xyz,
         knowledge,
         restraints=found,
@@ -179,7 +179,7 @@ def _collect(results: Iterator[Model], structure: Structure, output: PathLike) -
         if not finished:
             raise
         save()
-        raise KbError(f"interrupted; the {len(finished)} finished models are in {path}") from None
+        raise KbError(f"interrupted; {path} holds the finished models: {len(finished)}") from None
     return finished
 
 

@@ -71,6 +71,17 @@ def test_a_sequence_folds_to_the_structure_behind_its_restraints(kb, folder, opt
     assert sorted(path.name for path in folder.glob("out*")) == ["out.cif"]
 
 
+def test_the_report_judges_built_atoms_as_validate_does(kb, folder):
+    (folder / "crush.tbl").write_text(as_cns(villin(), [(a, b, d / 3) for a, b, d in core_contacts()]))
+    ours = json.loads(
+        kb("refine", "start.fasta", "-r", "crush.tbl", "-o", "out.pdb", "--json", *QUICK).stdout
+    )
+    again = json.loads(kb("validate", "out.pdb", "--json").stdout)
+    assert ours["clashes"]["count"]["mean"] > 10
+    assert ours["clashes"]["count"] == pytest.approx(again["clashes"]["count"], abs=2)
+    assert ours["geometry"]["angles"] == pytest.approx(again["geometry"]["angles"], abs=0.02)
+
+
 def test_a_seed_gives_the_same_models_at_any_worker_count(kb, folder):
     for name, jobs, seed in (("a", 1, 3), ("b", 2, 3), ("c", 1, 4)):
         options = "--effort", 0.1, "--models", 3, "--jobs", jobs, "--seed", seed
@@ -155,7 +166,7 @@ def test_an_interrupted_run_keeps_its_finished_models(folder):
         if done == 4:
             raise KeyboardInterrupt
 
-    with pytest.raises(KbError, match=r"the 3 finished models are in out\.partial\.pdb\.gz"):
+    with pytest.raises(KbError, match=r"out\.partial\.pdb\.gz holds the finished models: 3"):
         refine_nmr("start.pdb", "noe.tbl", None, output="out.pdb.gz", effort=0.05, jobs=1, progress=interrupt)
     assert len(read_models(partial_path("out.pdb.gz"))) == 3
     assert not (folder / "out.pdb.gz").exists()
