@@ -26,7 +26,7 @@ from kb.cli._output import plain, print_json, print_table, progress_bar, warn
 from kb.cli._restraints import offset_option, restraints_option
 
 if TYPE_CHECKING:
-    from kb.tasks.refine_model import ModelRefinement
+    from kb.tasks.refine_model import Measures, ModelRefinement
 
 _TERMS = "bounds,potentials,torsions,hydrogen-bonds,packing"
 _NEED_RESTRAINTS = (
@@ -174,19 +174,18 @@ def _refuse(names: tuple[str, ...], reason: str) -> None:
 
 
 def _print_changes(result: "ModelRefinement") -> None:
+    def cells(measures: "Measures") -> dict[str, str]:
+        favoured = "-" if measures.favoured is None else f"{measures.favoured:.1%}"
+        found = {"score": f"{measures.score:.0f}", "clashes": str(measures.clashes), "favoured": favoured}
+        return found | ({"GDT-HA": f"{measures.reference.gdt_ha:.3f}"} if measures.reference else {})
+
     rows = []
-    for change in result.changes:
-        sides = change.before, change.after
-        measures = {"score": [side.score for side in sides], "clashes": [side.clashes for side in sides]}
-        measures["favoured %"] = [None if side.favoured is None else 100 * side.favoured for side in sides]
-        if all(side.reference for side in sides):
-            measures["GDT-HA"] = [100 * side.reference.gdt_ha for side in sides if side.reference]
-        arrows = [
-            " -> ".join("-" if x is None else f"{round(x, 1):g}" for x in pair) for pair in measures.values()
-        ]
-        rows.append((len(rows) + 1, change.source, "yes" if change.plddt else "no", change.moved, *arrows))
+    for place, change in enumerate(result.changes, start=1):
+        before, after = cells(change.before), cells(change.after)
+        steps = [f"{before[name]} -> {after[name]}" for name in before]
+        rows.append([place, change.source, "yes" if change.plddt else "no", change.moved, *steps])
     click.echo("Changes")
-    print_table(["model", "from", "pLDDT", "CA RMSD (A)", *measures], rows)
+    print_table(["model", "from", "pLDDT", "CA RMSD (A)", *before], rows)
     click.echo()
 
 

@@ -16,18 +16,22 @@ from kb.refine.term import Term
 from kb.refine.wells import Tether
 from kb.structure.chemistry import CB
 
-_TETHER, _TEMPERATURE, _PACE = 0.15, 0.5, 0.18
-_RUNS = 3
-_WARM_STEPS, _SNAPSHOTS, _STEPS_PER_SNAPSHOT = 192, 8, 48
-_COOLING_STEPS, _MINIMISATION_STEPS = 288, 150
-_HOT, _SOFT, _SAMPLING_REPULSION = 1.2, 0.4, 1.2
-_LONGEST_SHIFT = 0.6
+_RUNS, _SNAPSHOTS = 3, 8
+_WARM_STEPS, _STEPS_PER_SNAPSHOT, _COOLING_STEPS, _MINIMISATION_STEPS = 192, 48, 288, 150
+_WARM, _STEADY, _COLD = 1.2, 0.5, 0.2
+"""Temperatures, as multiples of room temperature."""
+_PACE = 0.18
+"""Longer steps resonate with the stride of the non-local terms."""
+_SOFT = {"repulsion": 0.4, "packing": 0.5}
+_SAMPLING = {"repulsion": 1.2, "tether": 0.15, "sites": 1.0}
+_BUILDING = {"tether": 4.0, "side chains": 0.1, "sites": 1.0}
+_FINISHING = {"repulsion": 9.0, "tether": 30.0}
+_BUILDING_TORSIONS = 1.5
 _OWN_ERROR = 1.3
 """That of the average, in angstrom. It is weighed against the model's."""
+_LONGEST_SHIFT = 0.6
 _MOST_TRUST = 8.0
-_SIDE_TETHER, _SIDE_SWITCH = 0.1, 0.5
-_TARGET_TETHER, _FINAL_TETHER = 4.0, 30.0
-_FINAL_TORSIONS, _FINAL_REPULSION = 1.5, 3.0
+_SIDE_SWITCH = 0.5
 
 
 class Averaging:
@@ -59,16 +63,10 @@ class Averaging:
     def _mean(self, xyz: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """The mean of one run. It begins soft and warm, so that side chains can get past each other."""
         terms = self.system.terms | self._tethers(self.start.xyz, self._trust)
-        usual = {
-            **self.weights,
-            **LINK_WEIGHTS,
-            "repulsion": _SAMPLING_REPULSION,
-            "tether": _TETHER,
-            "sites": 1.0,
-        }
-        soft = usual | {"repulsion": _SOFT, "packing": 0.5, "tether": 2 * _TETHER}
-        dynamics, steady = self.system.dynamics(xyz), Stage(_WARM_STEPS, _TEMPERATURE, _PACE, usual)
-        anneal(dynamics, terms, [Stage(0, _HOT, _PACE, soft), steady], random)
+        usual = {**self.weights, **LINK_WEIGHTS, **_SAMPLING}
+        warm = Stage(0, _WARM, _PACE, usual | _SOFT | {"tether": 2 * usual["tether"]})
+        dynamics, steady = self.system.dynamics(xyz), Stage(_WARM_STEPS, _STEADY, _PACE, usual)
+        anneal(dynamics, terms, [warm, steady], random)
         total = np.zeros_like(xyz)
         for _ in range(self._snapshots):
             anneal(dynamics, terms, [steady, replace(steady, steps=_STEPS_PER_SNAPSHOT)], random)
@@ -78,15 +76,11 @@ class Averaging:
     def _built(self, xyz: np.ndarray, target: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """A model with sound geometry and its CA atoms at `target`, which as an average has none."""
         tethers = self._tethers(target, np.ones(len(xyz)))
-        usual = {**self.weights, "tether": _TARGET_TETHER, "side chains": _SIDE_TETHER, "sites": 1.0}
-        usual["torsions"] *= _FINAL_TORSIONS
+        usual = {**self.weights, **_BUILDING, "torsions": _BUILDING_TORSIONS * self.weights["torsions"]}
         firm = usual | LINK_WEIGHTS
-        soft = firm | {"repulsion": _SOFT, "packing": 0.5}
-        schedule = [Stage(0, _HOT, _PACE * 1.3, soft), Stage(_COOLING_STEPS, 0.2, _PACE / 2, firm)]
+        schedule = [Stage(0, _WARM, _PACE * 1.3, firm | _SOFT), Stage(_COOLING_STEPS, _COLD, _PACE / 2, firm)]
         xyz = self.system.anneal(xyz, schedule, random, tethers)
-        final = usual | COVALENT_WEIGHTS | {"tether": _FINAL_TETHER}
-        final["repulsion"] *= _FINAL_REPULSION
-        return self.system.minimise(xyz, _MINIMISATION_STEPS, final, tethers)
+        return self.system.minimise(xyz, _MINIMISATION_STEPS, usual | COVALENT_WEIGHTS | _FINISHING, tethers)
 
     def _tethers(self, places: np.ndarray, stiffness: np.ndarray) -> dict[str, Term]:
         """The one on the side chains is weak: it keeps a given rotamer unless another is clearly better."""

@@ -106,8 +106,9 @@ def refine_model(
         check_writable(output, given[0].structure)
     knowledge.require_enough()
     notes = list(_notes(given, count))
-    for note in notes if warn else ():
-        warn(note)
+    if warn:
+        for note in notes:
+            warn(note)
     field = ModelForceField.from_tallies(knowledge.tally)
     maps = ramachandran_maps(knowledge) if protocol == "paper" else None
     fields = [_with_potentials(field, model, knowledge) if maps else field for model in given[:count]]

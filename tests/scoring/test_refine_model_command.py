@@ -152,8 +152,25 @@ def test_the_report_shows_the_change(kb, tmp_path):
     write_models(tmp_path / "start.cif", [model()])
     options = ("--html", tmp_path / "report.html", "--effort", 0.1, "--reference", tmp_path / "start.cif")
     text = kb("refine", tmp_path / "start.cif", "-o", tmp_path / "out.cif", *options).stdout
-    assert "100 ->" in text and bundled().status().checksum in text
+    assert "1.000 ->" in text and bundled().status().checksum in text
     assert (tmp_path / "report.html").exists()
+
+
+def test_chains_named_by_segment_are_written_so(refined):
+    names = np.full(35, "PROA")
+    result, _ = refined(replace(model(), chain=names, segment=names), "--effort", 0.1)
+    assert set(result.segment) == {"PROA"} and Path("out.pdb").read_text().count("MET    12 ") == 8
+
+
+def test_a_real_prediction_gains_and_a_confident_one_stays(data):
+    rough, confident = (
+        refine_model(
+            case / "start.pdb", bundled(), reference=case / "native.pdb", effort=0.3, jobs=1
+        ).changes[0]
+        for case in (data / "models/rosettacm_4fua", data / "models/casp15_T1186_AlphaFold2")
+    )
+    assert not rough.plddt and rough.after.reference.gdt_ha > rough.before.reference.gdt_ha
+    assert confident.plddt and confident.moved < 0.15
 
 
 @pytest.mark.parametrize(
