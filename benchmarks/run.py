@@ -1,6 +1,6 @@
 """Every benchmark beside its peer: python benchmarks/run.py [NAME...]
 
-Together they take some hours on two cores. One that fails, say for lack of its peer, does not stop the others.
+Together they take some hours on two cores. One that fails, say for lack of its peer, stops no other.
 """
 
 import argparse

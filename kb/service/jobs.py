@@ -12,8 +12,7 @@ from starlette.responses import Response
 
 from kb.errors import InputError, StoreError
 from kb.files import read_bytes
-from kb.formats.exports import FORMATS
-from kb.formats.exports.__init__ import parse_segments, parse_separations
+from kb.formats.exports import FORMATS, parse_segments, parse_separations
 from kb.formats.secondary_structure import is_letters
 from kb.formats.sequences import protein_of_sequence, read_protein
 from kb.service.models import BoundsQuery, DistributionQuery, DownloadQuery
