@@ -24,7 +24,7 @@ from kb.structure.similarity import compare, matching_residues
 from kb.structure.topology import complete_structure
 from kb.tasks.refine_model import refine_model
 
-CRYSTAL_STEP, PAPER_RESIDUES = 6, 75
+CRYSTAL_STEP, PAPER_RESIDUES = 10, 75
 GUESSED = re.compile(r"(SER +HG|THR +HG1|TYR +HH|CYS +HG|HIS +HD1|HIS +HE2)\b")
 """Hydrogens whose places the heavy atoms leave open."""
 
