@@ -38,7 +38,7 @@ class Snapshot:
 
     def _load(self, *names: str) -> list[np.ndarray]:
         try:
-            with np.lib.npyio.NpzFile(str(self._path)) as arrays:
+            with self._path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 if missing := set(names) - set(arrays):
                     raise StoreError(f"{self._path} has no table {missing.pop()!r}; is it a snapshot?")
                 return [arrays[name] for name in names]
