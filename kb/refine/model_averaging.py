@@ -27,7 +27,7 @@ _SAMPLING = {"repulsion": 1.2, "tether": 0.15, "sites": 1.0}
 _BUILDING = {"tether": 4.0, "side chains": 0.1, "sites": 1.0}
 _FINISHING = {"repulsion": 9.0, "tether": 30.0}
 _BUILDING_TORSIONS = 1.5
-_OWN_ERROR = 1.3
+_OWN_ERROR = 1.0
 """That of the average, in angstrom. It is weighed against the model's."""
 _LONGEST_SHIFT = 0.6
 _MOST_TRUST = 8.0
