@@ -14,7 +14,7 @@ from loaders.ingest import ingest
 
 
 def measure(knowledge, structure, secondary):
-    """Per distance: -ln P, its offset from the default bounds' middle in half widths, their width, its state."""
+    """Per distance: -ln P, its offset from the bounds' middle in half widths, their width, and its state."""
     letters = assign_secondary_structure(structure.positions(slice(None)), structure.types, structure.linked)
     # Without coordinates the method cannot leave out cis peptides, so they count against it.
     blind = structure.moved_to(np.full_like(structure.xyz, np.nan))
