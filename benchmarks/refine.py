@@ -38,6 +38,7 @@ from kb.structure.restraints import DistanceRestraints
 from kb.structure.superposition import rmsd
 from kb.structure.topology import build_topology
 from kb.tasks.refine import refine_nmr
+from kb.tasks.refine_guides import folding_guides
 from kb.tasks.refine_input import read_input
 from kb.tasks.refine_statistics import refinement_statistics
 
@@ -82,7 +83,8 @@ def calculate(given, knowledge, distances, dihedrals, options):
     topology = given.topology
     statistics = refinement_statistics(knowledge, topology) if knowledge else Statistics()
     ligands = find_ligands(topology, given.xyz, distances, hold=bool(given.starts))
-    protocol = Protocol(topology, statistics, distances, dihedrals, ligands=ligands)
+    guides = folding_guides(knowledge, topology) if knowledge else None
+    protocol = Protocol(topology, statistics, distances, dihedrals, ligands=ligands, guides=guides)
     work = parallel_map(partial(_model, protocol, given.starts), range(options.models), jobs=options.jobs)
     models = sorted(work, key=lambda model: model.energy)
     return [topology.structure.moved_to(model.xyz) for model in models]

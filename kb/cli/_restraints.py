@@ -27,7 +27,7 @@ restraints_option = click.option(
     "restraint_files",
     type=PATH,
     multiple=True,
-    help="A NEF, NMR-STAR, CNS/Xplor, CYANA or deposited .mr file. May be repeated.",
+    help="A NEF, NMR-STAR, CNS/Xplor, CYANA or deposited .mr file. Put -r before each file.",
 )
 offset_option = click.option(
     "--offset",

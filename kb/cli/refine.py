@@ -28,7 +28,7 @@ from kb.cli._restraints import offset_option, restraints_option
 if TYPE_CHECKING:
     from kb.tasks.refine_model import Measures, ModelRefinement
 
-_TERMS = "bounds,potentials,torsions,hydrogen-bonds,packing"
+_TERMS = "bounds,potentials,torsions,hydrogen-bonds,packing,secondary-structure,residue-pairs"
 _NEED_RESTRAINTS = (
     "from_extended",
     "no_statistics",

@@ -1,14 +1,16 @@
 """The NMR protocol: fold or loosen a model, cool it in torsion space, and minimise it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kb.refine.annealer import Stage, anneal
+from kb.refine.folding_guides import RESIDUE_PAIRS, SECONDARY_STRUCTURE
 from kb.refine.force_field import WEIGHTS, Statistics
 from kb.refine.ligands import Ligands
 from kb.refine.system import COVALENT, System
-from kb.refine.term import Term, Weights
+from kb.refine.term import Term, Weights, energy_by_term
 from kb.refine.wells import DistanceWells, Tether
 from kb.structure.chemistry import CA
 from kb.structure.restraints import DihedralRestraints, DistanceRestraints
@@ -39,7 +41,8 @@ class Model:
 class Protocol:
     """Makes models of one molecule under one set of restraints and statistics.
 
-    `residues` marks the only residues that may move. `effort` scales the number of steps.
+    `residues` marks the only residues that may move. `effort` scales the number of steps. `guides` are
+    the terms of `kb.refine.folding_guides`, for whole chains.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class Protocol:
         *,
         residues: np.ndarray | None = None,
         ligands: Ligands | None = None,
+        guides: Mapping[str, Term] | None = None,
         effort: float = 1.0,
     ) -> None:
         self.topology, self.distances, self.ligands = topology, distances, ligands
@@ -59,6 +63,7 @@ class Protocol:
         present = None if ligands is None else ~ligands.passengers
         self.system = System(topology, statistics, distances, dihedrals, mobile=mobile, present=present)
         self._whole = residues is None
+        self._guides = dict(guides) if guides and self._whole else {}
         self._finish = self.system
         if present is not None and not present.all():
             self._finish = System(topology, statistics, distances, dihedrals, mobile=mobile)
@@ -72,7 +77,7 @@ class Protocol:
         # The hot phase should feel about the same total pull from many restraints as from few.
         sparseness = np.clip(_USUAL_RESTRAINTS_PER_RESIDUE * count / max(len(distances), 1), 0.25, 16.0)
         self._pull = float(sparseness**0.5)
-        self._folding_tries = int(np.clip(round(2 * sparseness**0.65), 2, 6))
+        self._folding_tries = int(np.clip(round(2 * sparseness), 2, 12))
 
     def fold(self, random: np.random.Generator) -> Model:
         """A model from random torsions, with the covalent geometry of the topology's structure."""
@@ -99,14 +104,15 @@ class Protocol:
         schedule = self._stages(_folding_schedule(self._pull), self._folding_effort)
         in_peptide = np.isin(tree.hinge, self.topology.peptides.atoms[:, 1:3]).all(axis=1)
         free = np.flatnonzero((tree.parent >= 0) & ~in_peptide)
+        terms = system.terms | self._guides
         results = []
         for _ in range(self._folding_tries):
             dynamics = system.dynamics(xyz)
             dynamics.turn(free, random.uniform(-np.pi, np.pi, len(free)))
             if self._whole:
                 dynamics.move_roots(random.normal(0.0, 8.0, (len(tree.free_roots), 3)))
-            anneal(dynamics, system.terms | self._held(), schedule, random)
-            results.append(Model(dynamics.xyz, system.energies(dynamics.xyz, schedule[-1].weights)))
+            anneal(dynamics, terms | self._held(), schedule, random)
+            results.append(Model(dynamics.xyz, energy_by_term(terms, dynamics.xyz, schedule[-1].weights)))
         return min(results, key=lambda model: model.energy).xyz
 
     def _cooled(self, xyz: np.ndarray, random: np.random.Generator, extra: dict[str, Term]) -> Model:
@@ -141,11 +147,18 @@ def _folding_schedule(pull: float) -> list[Stage]:
             "united repulsion": repulsion * WEIGHTS["repulsion"],
             "peptides": 0.4 * WEIGHTS["peptides"],
             "torsions": torsions * WEIGHTS["torsions"],
+            SECONDARY_STRUCTURE: 0.6,
         }
 
     hot = weights(distances=0.02, repulsion=0.002, torsions=0.35, links=0.01)
     compact = weights(distances=0.2, repulsion=0.25, torsions=0.9, links=0.1)
-    return [Stage(0, 1.0, 1.2, hot), Stage(300, 1.0, 1.2, hot), Stage(1100, 1.0, 0.6, compact)]
+    hot, compact = {**hot, RESIDUE_PAIRS: 0.02}, {**compact, RESIDUE_PAIRS: 0.6}
+    return [
+        Stage(0, 1.0, 1.2, hot),
+        Stage(600, 1.0, 1.2, hot),
+        Stage(800, 1.0, 0.6, compact),
+        Stage(96, 0.1, 0.2, compact),  # thermal noise would hide which run has the best fold
+    ]
 
 
 def _cooling_schedule() -> list[Stage]:

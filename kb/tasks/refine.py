@@ -24,6 +24,7 @@ from kb.structure.atoms import Structure
 from kb.structure.selection import select_residues
 from kb.structure.similarity import matching_residues
 from kb.structure.superposition import best_fit
+from kb.tasks.refine_guides import folding_guides
 from kb.tasks.refine_input import RefinementInput, read_input
 from kb.tasks.refine_statistics import DATABASE_TERMS, refinement_statistics
 from kb.tasks.validate import Validation, validate_models
@@ -99,6 +100,7 @@ def refine_nmr(
         found.dihedrals,
         residues=select_residues(topology.structure, loops) if loops else None,
         ligands=find_ligands(topology, given.xyz, found.distances, hold=bool(given.starts)),
+        guides=folding_guides(knowledge, topology, terms=terms) if knowledge else None,
         effort=effort,
     )
     work = [(given.starts[n % len(given.starts)] if given.starts else None, (seed, n)) for n in range(count)]

@@ -18,6 +18,7 @@ from kb.structure.topology import Topology, build_topology
 from kb.tasks.restraints import load_restraints, read_start
 
 MAX_RESIDUES = 10_000
+_FEW_PER_RESIDUE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,19 @@ def read_input(
     except InputError as error:
         raise InputError(f"{start}: {error}") from None
     known = xyz if np.isfinite(xyz).all() else topology.structure.xyz
-    return RefinementInput(topology, found, starts, known, _notes(topology))
+    doubts = _too_few(len(found.distances), size) if extended else ()
+    return RefinementInput(topology, found, starts, known, (*_notes(topology), *doubts))
+
+
+def _too_few(distances: int, residues: int) -> tuple[str, ...]:
+    if not distances:
+        return ("there are no distance restraints, so the fold will be arbitrary; add the NOEs with -r",)
+    if distances < _FEW_PER_RESIDUE * residues:
+        return (
+            f"{distances:,} distance restraints for {residues:,} residues may not settle the fold; "
+            "calculate many models, and check that the best agree",
+        )
+    return ()
 
 
 def _as_given(topology: Topology, model: Structure) -> np.ndarray:
@@ -89,8 +102,10 @@ def _notes(topology: Topology) -> tuple[str, ...]:
     structure = topology.structure
     label = structure.residue_label
     kinds = {
-        "disulfides": [f"{label(first)} - {label(second)}" for first, second in topology.disulfides],
-        "cis peptides before": [label(residue) for residue in topology.cis_peptides],
+        "every model will have these disulfides": [
+            f"{label(first)} - {label(second)}" for first, second in topology.disulfides
+        ],
+        "every model will have a cis peptide before": [label(residue) for residue in topology.cis_peptides],
         "carried with their own geometry": sorted(set(structure.residue_name[~topology.standard].tolist())),
     }
     return tuple(f"{kind}: {', '.join(names)}" for kind, names in kinds.items() if names)

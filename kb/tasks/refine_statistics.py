@@ -15,7 +15,16 @@ from kb.structure.topology import Topology
 if TYPE_CHECKING:
     from kb.store.knowledge_base import KnowledgeBase
 
-DATABASE_TERMS = ("bounds", "potentials", "torsions", "hydrogen-bonds", "packing")
+DATABASE_TERMS = (
+    "bounds",
+    "potentials",
+    "torsions",
+    "hydrogen-bonds",
+    "packing",
+    "secondary-structure",
+    "residue-pairs",
+)
+"""The last two act only during folding; see `kb.tasks.refine_guides`."""
 
 
 def refinement_statistics(

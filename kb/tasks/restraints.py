@@ -18,6 +18,8 @@ from kb.formats.sequences import MAX_RESIDUES, SEQUENCE_EXTENSIONS, read_protein
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import AMINO_ACIDS, LETTERS
 
+_RESTRAINT_EXTENSIONS = (".tbl", ".upl", ".lol", ".aco", ".mr")
+
 
 @dataclass(frozen=True, eq=False)
 class Start:
@@ -51,6 +53,8 @@ def read_start(path: PathLike) -> Start:
     """A coordinate file, a FASTA file, or the sequence of a NEF, NMR-STAR or CYANA file in its numbering."""
     if records := read_molecular_system(path):
         return _start_of(records, path)
+    if extension(path) in _RESTRAINT_EXTENSIONS:
+        raise InputError(f"{path}: is a restraint file; give it with -r, after a structure or a sequence")
     return Start([read_protein(path)] if extension(path) in SEQUENCE_EXTENSIONS else read_models(path))
 
 

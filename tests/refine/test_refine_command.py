@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from kb.errors import KbError
 from kb.formats.coordinate_writer import write_models
 from kb.formats.coordinates import read_models
+from kb.store.knowledge_base import KnowledgeBase
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import CA, sequence_of
 from kb.structure.geometry import unit
@@ -16,6 +17,7 @@ from kb.structure.superposition import rmsd
 from kb.structure.templates import measure
 from kb.structure.topology import build_topology
 from kb.tasks.refine import partial_path, refine_nmr
+from kb.tasks.refine_input import read_input
 
 QUICK = ("--effort", 0.2, "--models", 1, "--jobs", 1)
 
@@ -161,6 +163,27 @@ def test_terms_are_selectable(kb, folder):
     }
 
 
+@pytest.mark.parametrize("term", ["secondary-structure", "residue-pairs"])
+def test_guides_act_in_folding_only(folder, term):
+    def model(start, terms):
+        knowledge = KnowledgeBase("bundled", None)
+        return (
+            refine_nmr(start, "noe.tbl", knowledge, terms=terms, models=1, effort=0.05, jobs=1).models[0].xyz
+        )
+
+    assert np.array_equal(model("start.pdb", [term]), model("start.pdb", []))
+    assert not np.allclose(model("start.fasta", [term]), model("start.fasta", []), atol=0.1)
+
+
+@pytest.mark.parametrize(("start", "count", "warned"), [("fasta", 20, 1), ("fasta", 300, 0), ("pdb", 20, 0)])
+def test_folding_under_few_restraints_is_warned_of(folder, start, count, warned):
+    (folder / "some.tbl").write_text(as_cns(villin(), contacts(villin(), count)))
+    assert (
+        sum("may not settle the fold" in note for note in read_input(f"start.{start}", "some.tbl").notes)
+        == warned
+    )
+
+
 def test_an_interrupted_run_keeps_its_finished_models(folder):
     def interrupt(done, total):
         if done == 4:
@@ -191,6 +214,7 @@ def test_the_polish_keeps_the_restraints(kb, folder):
         ("start.pdb -o out.xyz", 1, "use .pdb or .cif"),
         ("start.pdb -o noe.tbl/out.pdb", 1, "cannot write"),
         ("missing.pdb -o out.pdb", 1, "missing.pdb"),
+        ("noe.tbl -o out.pdb", 1, "is a restraint file; give it with -r"),
         ("start.pdb -o out.pdb --loops 30-50", 1, "runs from A:LEU 1 to A:PHE 35"),
         ("start.fasta -o out.pdb --loops 3-5", 1, "needs coordinates"),
         ("start.pdb -o out.pdb --disulfide 3-5", 1, "not a cysteine"),
