@@ -54,7 +54,7 @@ def read_start(path: PathLike) -> Start:
     if records := read_molecular_system(path):
         return _start_of(records, path)
     if extension(path) in _RESTRAINT_EXTENSIONS:
-        raise InputError(f"{path}: is a restraint file; give it with -r, after a structure or a sequence")
+        raise InputError(f"{path}: is a restraint file, but a structure or a sequence belongs here")
     return Start([read_protein(path)] if extension(path) in SEQUENCE_EXTENSIONS else read_models(path))
 
 

@@ -214,7 +214,7 @@ def test_the_polish_keeps_the_restraints(kb, folder):
         ("start.pdb -o out.xyz", 1, "use .pdb or .cif"),
         ("start.pdb -o noe.tbl/out.pdb", 1, "cannot write"),
         ("missing.pdb -o out.pdb", 1, "missing.pdb"),
-        ("noe.tbl -o out.pdb", 1, "is a restraint file; give it with -r"),
+        ("noe.tbl -o out.pdb", 1, "is a restraint file, but a structure"),
         ("start.pdb -o out.pdb --loops 30-50", 1, "runs from A:LEU 1 to A:PHE 35"),
         ("start.fasta -o out.pdb --loops 3-5", 1, "needs coordinates"),
         ("start.pdb -o out.pdb --disulfide 3-5", 1, "not a cysteine"),
