@@ -21,7 +21,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/service"))
 from running_service import running
 
 KNOWLEDGE = kb.KnowledgeBase("bundled")
-PROTEINS = data_folder("named") / "1pgb.pdb", data_folder("chains-test") / "5o3u.pdb.gz"
+PROTEINS = data_folder("named") / "1pgb.pdb", data_folder("chains-test") / "3rpp.pdb.gz"
 FAMILIES = [data_folder("families") / name / "alignment.fasta" for name in ("hs_Ribosomal_L30", "PF00072")]
 NMR = [
     (data_folder("nmr") / case / models, data_folder("nmr") / case / restraints)
@@ -65,7 +65,7 @@ FEATURES = {
         lambda path: kb.refine_model(path, KNOWLEDGE, output="out.pdb"),
     ),
     "score": (
-        [PROTEINS[0], data_folder("decoys") / "casp12/T0920D1"],
+        [PROTEINS[0], data_folder("decoys") / "casp12/T0920D1/models"],
         lambda path: ["score", path],
         lambda path: kb.score([path], KNOWLEDGE),
     ),

@@ -1,5 +1,7 @@
 """A protein from sparse restraints: smooth all bounds, embed them, and minimise their violations."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kb.buildup.agreement import overlaid
@@ -50,36 +52,67 @@ def embed_protein(
     covalent, volumes = covalent_bounds(topology)
     spans, twists = torsion_bounds(structure.xyz, torsions)
     firm = _merged([covalent, restraints.take(np.diff(restraints.starts) == 1)], tolerance)
-    soft = [spans] if database is None else [spans, database]
-    everything = _merged([covalent, _single_pairs(restraints, topology), *soft], np.inf)
-    limits = smooth(everything, atoms, choose_landmarks(np.flatnonzero(structure.element != "H")))
-    penalty = ProteinPenalty(
-        _merged([covalent], np.inf)._replace(weight=np.ones(len(covalent))),
-        _weighted(soft, [3.0, _DATABASE_WEIGHT]),
+    bounds = [
+        covalent,
         restraints,
-        Volumes(*(np.concatenate(columns) for columns in zip(volumes, twists, strict=True))),
-        np.array([_CONTACT_RADIUS.get(element, _OTHER_RADIUS) for element in structure.element.tolist()]),
-    )
+        _single_pairs(restraints, topology),
+        spans,
+        *([database] if database else []),
+    ]
+    hands = Volumes(*(np.concatenate(columns) for columns in zip(volumes, twists, strict=True)))
     holding = restraints.take(np.isfinite(restraints.upper))
     piece = ranked_pieces(np.vstack([covalent.pairs, holding.pairs]).astype(np.int32), atoms)[1]
+    xyz, radius = np.empty((atoms, 3)), np.empty(atoms)
+    for own in (piece == index for index in range(piece.max() + 1)):
+        place, rows = np.cumsum(own, dtype=np.int32) - 1, own[hands.atoms].all(axis=1)
+        own_hands = Volumes(place[hands.atoms[rows]].astype(hands.atoms.dtype), *(c[rows] for c in hands[1:]))
+        own_bounds = (_within(part, own, place) for part in bounds)
+        xyz[own], radius[own] = _embed_piece(structure.element[own], own_hands, generator, *own_bounds)
+    xyz = side_by_side(xyz, piece, firm)
+    check_triangles(firm, xyz, tolerance=tolerance)
+    return Solution(xyz, radius, (radius < LOOSE) & (piece == 0), piece, embedded=True)
+
+
+def _within(bounds: DistanceRestraints, atoms: np.ndarray, place: np.ndarray) -> DistanceRestraints:
+    """The bounds that lie wholly in a mask of atoms, with each atom's `place` for its index."""
+    outside = np.append(0, np.cumsum(~atoms[bounds.pairs].all(axis=1)))
+    own = bounds.take(np.diff(outside[bounds.starts]) == 0)
+    return replace(own, pairs=place[own.pairs].astype(own.pairs.dtype))
+
+
+def _embed_piece(
+    element: np.ndarray,
+    volumes: Volumes,
+    generator: np.random.Generator,
+    covalent: DistanceRestraints,
+    restraints: DistanceRestraints,
+    single_pairs: DistanceRestraints,
+    *soft: DistanceRestraints,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and radii of atoms that the bounds hold together."""
+    everything = _merged([covalent, single_pairs, *soft], np.inf)
+    limits = smooth(everything, len(element), choose_landmarks(np.flatnonzero(element != "H")))
+    penalty = ProteinPenalty(
+        _merged([covalent], np.inf)._replace(weight=np.ones(len(covalent))),
+        _weighted(list(soft), [3.0, _DATABASE_WEIGHT]),
+        restraints,
+        volumes,
+        np.array([_CONTACT_RADIUS.get(own, _OTHER_RADIUS) for own in element.tolist()]),
+    )
     fits = sorted(
         (_fit(embed(limits, generator), penalty, generator) for _ in range(_STARTS)), key=lambda fit: fit[0]
     )
     values, models = zip(*fits[:_KEPT], strict=True)
 
     # The mean of the fits, made whole again, is nearer the middle of what the data allow than any of them.
-    mean = _overlay(models, models[0], piece).mean(axis=0)
-    best = np.column_stack([mean, generator.normal(size=atoms) * 0.3])
+    mean = _overlay(models, models[0]).mean(axis=0)
+    best = np.column_stack([mean, generator.normal(size=len(mean)) * 0.3])
     penalty.lower(best, _PACK)
     if _flatten(best, penalty) > values[-1]:
         best = lifted(models[0])
     penalty.lower(best, _POLISH)
     xyz = best[:, :3]
-    check_triangles(firm, xyz, tolerance=tolerance)
-    radius = np.sqrt(((_overlay(models, xyz, piece) - xyz) ** 2).sum(axis=2).mean(axis=0))
-    return Solution(
-        side_by_side(xyz, piece, firm), radius, (radius < LOOSE) & (piece == 0), piece, embedded=True
-    )
+    return xyz, np.sqrt(((_overlay(models, xyz) - xyz) ** 2).sum(axis=2).mean(axis=0))
 
 
 def _columns(parts: list[DistanceRestraints]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -137,10 +170,5 @@ def _flatten(points: np.ndarray, penalty: ProteinPenalty) -> float:
     return penalty.lower(points, _IN_THREE_DIMENSIONS)
 
 
-def _overlay(models: tuple[np.ndarray, ...], xyz: np.ndarray, piece: np.ndarray) -> np.ndarray:
-    """The models superposed on `xyz`, each piece on its own."""
-    moved = np.array(models)
-    for index in range(piece.max() + 1):
-        for model in moved:
-            model[piece == index] = overlaid(model, xyz, piece == index, either_hand=False)[piece == index]
-    return moved
+def _overlay(models: tuple[np.ndarray, ...], xyz: np.ndarray) -> np.ndarray:
+    return np.array([overlaid(model, xyz, np.ones(len(xyz), bool), either_hand=False) for model in models])

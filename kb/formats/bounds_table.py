@@ -19,6 +19,7 @@ NAMED_COLUMNS = ("chain1", "res1", "atom1", "chain2", "res2", "atom2", "lower", 
 _TITLE_LINES = 10
 _NUMBERED_ROW = re.compile(r"""[\s"]*(?:[-+]?\d+(?:\.0*|\.\d+e\+\d+)?[\s",;|]+){2}\S""", re.IGNORECASE)
 _RESTRAINT_SYNTAX = re.compile(r"\s*(?:assi(?:gn)?\s*\(|data_|save_|loop_)", re.IGNORECASE)
+_ONE_SIDED = re.compile(r"\W*(?:\w+\W+){2}(?:d?[_ ]?(?:min|max)|low|up|[lu]b\b)", re.IGNORECASE)
 _RESIDUE_ID = re.compile(r"(-?\d{1,9})(?:\.0*)?([A-Za-z]?)")
 _BLANK = ' \t,;|"\xa0'
 
@@ -89,6 +90,12 @@ def _read_numbered(path: PathLike, lines: list[str], start: int) -> DistanceRest
     columns = min(width, 4)
     if columns < 3:
         raise InputError(f"{path}, line {start + 1}: expected 'i j lower upper' or 'i j distance'")
+    heading = [line for line in lines[:start] if line.strip(_BLANK)][-1:]
+    if columns == 3 and heading and _ONE_SIDED.match(heading[0]):
+        raise InputError(
+            f"{path}, line {start + 1}: the header names a bound, but the row has one distance; "
+            "give both, with 0 for no lower bound and inf for no upper"
+        )
     try:
         table = np.loadtxt(lines[start:], delimiter=separator, ndmin=2)
     except ValueError:

@@ -11,11 +11,18 @@ from kb.structure.chemistry import AMINO_ACIDS, LETTERS
 
 MAX_RESIDUES = 100_000
 SEQUENCE_EXTENSIONS = (".fasta", ".fa", ".faa", ".fas", ".fsa", ".fst", ".seq", ".txt")
+_COORDINATE_EXTENSIONS = (".pdb", ".ent", ".cif", ".mmcif", ".bcif")
 _CHAIN_NAMES = string.ascii_uppercase + string.ascii_lowercase + string.digits
+
+
+def _refuse_file_name(text: str, where: str) -> None:
+    if extension(text[-20:]) in (*SEQUENCE_EXTENSIONS, *_COORDINATE_EXTENSIONS, ".a3m", ".nef"):
+        raise InputError(f"{where} is the name of a file, but the residues' letters are needed here")
 
 
 def parse_sequence(text: str, *, where: str = "the sequence") -> str:
     """Upper-case letters from one- or three-letter codes; spaces and position numbers are ignored."""
+    _refuse_file_name(text, where)
     words = re.sub(r"[\d,;-]", " ", text.upper()).split()
     if len(words) > 1 and all(word in AMINO_ACIDS for word in words):
         words = [LETTERS[AMINO_ACIDS.index(word)] for word in words]
@@ -31,6 +38,8 @@ def parse_sequence(text: str, *, where: str = "the sequence") -> str:
 
 def read_sequences(path: PathLike) -> list[tuple[str, str]]:
     """The id and sequence of each record of a FASTA file; a file without a `>` line is one sequence."""
+    if extension(path) in _COORDINATE_EXTENSIONS:
+        raise InputError(f"{path} is a coordinate file, but a FASTA file is needed")
     lines = (line.strip() for line in read_text(path).splitlines())
     text = "\n".join(line for line in lines if not line.startswith(("#", ";")))
     records = [record.partition("\n") for record in f"\n{text}".split("\n>")[1:]] or [("", "", text)]
@@ -50,6 +59,7 @@ def structure_of_sequences(sequences: list[str]) -> Structure:
 
 def protein_of_sequence(text: str) -> Structure:
     """A structure without coordinates from a typed sequence, in which `/` or `:` starts another chain."""
+    _refuse_file_name(text, "the sequence")
     return structure_of_sequences([parse_sequence(part) for part in re.split("[/:]", text)])
 
 

@@ -280,6 +280,8 @@ def _from_restraints(
     if not len(restraints.distances):
         raise InputError(f"{', '.join(name for name, _ in files)}: no distance restraints")
 
+    _refuse_ambiguous_chains(topology.structure, restraints.distances, files[0][0])
+
     database = None
     if knowledge is not None:
         opened = knowledge() if callable(knowledge) else knowledge
@@ -302,6 +304,18 @@ def _from_restraints(
         radius_per_root_b=_CRYSTALLOGRAPHIC,
         statistics=None if database is None else database.statistics,
     )
+
+
+def _refuse_ambiguous_chains(structure: Structure, distances: DistanceRestraints, file: str) -> None:
+    """Smoothing needs to know each restraint's chains, and an embedding without it is wrong."""
+    chains = np.unique(structure.chain, return_inverse=True)[1][structure.residue[distances.pairs]]
+    between, heads = chains[:, 0] != chains[:, 1], distances.starts[:-1]
+    either = np.logical_or.reduceat(between, heads) & np.logical_or.reduceat(~between, heads)
+    if either.mean() > 0.5:
+        raise InputError(
+            f"{file}: most restraints may lie within a chain or between its copies, which distance geometry "
+            "cannot decide; name their chains, build one chain, or use `kb refine`"
+        )
 
 
 def _result(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kb.errors import InputError
-from kb.files import PathLike
+from kb.files import PathLike, extension
 from kb.formats.bounds_table import read_bounds
 from kb.formats.restraints.records import Key, Label, Records
 from kb.structure.atoms import Structure
@@ -29,6 +29,8 @@ class Inputs:
 def read_inputs(paths: Sequence[PathLike]) -> Inputs:
     numbered, named = [], []
     for path in dict.fromkeys(map(str, paths)):
+        if extension(path) in (".pdb", ".ent", ".cif", ".mmcif"):
+            raise InputError(f"{path} is a coordinate file; to derive bounds from it, use --from-structure")
         table = read_bounds(path)
         if isinstance(table, DistanceRestraints):
             numbered.append(table)

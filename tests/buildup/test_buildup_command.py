@@ -12,6 +12,7 @@ from kb.errors import InputError
 from kb.formats.bounds_table import NAMED_COLUMNS, read_bounds
 from kb.formats.coordinate_writer import write_models
 from kb.formats.coordinates import read_structure
+from kb.formats.sequences import protein_of_sequence
 from kb.structure.chemistry import CA, CB, C, N, sequence_of
 from kb.structure.superposition import rmsd
 from kb.structure.topology import complete_structure
@@ -166,6 +167,22 @@ def test_noes_and_a_sequence_give_the_fold(kb, tmp_path, villin):
     assert rmsd(model.positions(CA), villin.positions(CA)) < 1.5
     assert left_handed(model) and model.linked[:-1].all()
     assert report["violations"]["largest"] < 0.5
+
+
+def test_a_loose_chain_changes_nothing_and_unnamed_copies_are_refused(kb, tmp_path, villin):
+    short, pairs = villin.take_residues(np.arange(12)), [(n, n + 3) for n in range(1, 9)]
+    text = "".join(f"assign (resid {i} and name HA) (resid {j} and name HN) 4 2 0\n" for i, j in pairs)
+    path, sequence = write(tmp_path / "noe.tbl", text), sequence_of(short.types)
+    alone, both = (build_up(path, protein=protein_of_sequence(own)) for own in (sequence, f"{sequence}/GS"))
+    assert both.piece.max() == 1 and rmsd(both.xyz[both.piece == 0], alone.xyz) < 0.01
+    assert "name their chains" in kb("buildup", path, "--sequence", f"{sequence}/{sequence}", status=1).stderr
+    assert "name of a file" in kb("buildup", path, "--sequence", "my/protein.seq", status=1).stderr
+
+
+@pytest.mark.parametrize("text", ["i,j,lower,upper\n1,2,1.9,\n2,3,1.9,\n", "i j upper\n1 2 1.9\n2 3 1.9\n"])
+def test_one_bound_is_not_taken_for_an_exact_distance(tmp_path, text):
+    with pytest.raises(InputError, match="one distance"):
+        read_bounds(write(tmp_path / "bounds.csv", text))
 
 
 def test_a_protein_with_only_local_restraints_is_mostly_undetermined(tmp_path, villin):
