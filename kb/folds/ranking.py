@@ -66,7 +66,8 @@ class Judge:
 
     def chain(self, main_chain: np.ndarray, origin: str) -> Candidate:
         scores = self.scores(self._scorer.score_backbone(self._types, main_chain), main_chain[:, CB])
-        return Candidate(main_chain[:, CA], scores, origin, main_chain)
+        # A view would come back from a worker in another layout, and sums over it would round differently.
+        return Candidate(main_chain[:, CA].copy(), scores, origin, main_chain)
 
     def decoy(self, model: Structure, ca: np.ndarray, cb: np.ndarray) -> Candidate:
         """Someone else's model, which may lack residues; `ca` and `cb` are by position in the protein."""

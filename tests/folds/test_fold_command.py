@@ -63,7 +63,7 @@ def test_true_contacts_give_the_fold_as_complete_ranked_models(kb, tmp_path):
 def test_a_seed_gives_the_same_models_with_any_jobs(kb, tmp_path):
     inputs = write_inputs(tmp_path)
     for name, options in {"one": (), "two": ("--jobs", 2), "other": ("--seed", 1)}.items():
-        kb("fold", *inputs, "-o", tmp_path / name, *QUICK, "--effort", 0.05, "--force", *options)
+        kb("fold", *inputs, "-o", tmp_path / name, *QUICK, "--effort", 0.1, "--force", *options)
     one, two, other = ((tmp_path / name / "model_1.pdb").read_text() for name in ("one", "two", "other"))
     assert one == two != other
 
