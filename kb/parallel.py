@@ -7,7 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ProcessPoolExecutor
+from concurrent.futures import CancelledError, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -85,6 +85,14 @@ def parallel_map(
         if progress:
             progress(done, len(items))
         yield result
+
+
+def threaded_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """For short work that releases the interpreter's lock, and that may itself run in a worker process."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1), ThreadPoolExecutor(min(available_cores(), 4)) as pool:
+        return list(pool.map(function, items))
 
 
 def _in_order(

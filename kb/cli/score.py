@@ -53,7 +53,7 @@ def command(
 
     FILES are PDB or mmCIF files, or folders of them. Each model of a file is scored.
     """
-    from kb.tasks.score import score
+    from kb.tasks.score import ANOTHER_PROTEIN, score
 
     knowledge = target.open(allow_small=allow_small)
     with progress_bar("Files") as progress:
@@ -70,7 +70,9 @@ def command(
         if profile:
             _print_profiles(ranking)
     flagged = sum(bool(model.flags) for model in ranking.models)
-    if flagged and len(ranking.models) > 1:
+    if any(ANOTHER_PROTEIN in model.flags for model in ranking.models):
+        warn("these are not all models of one protein, and scores of different proteins cannot be compared")
+    elif flagged and len(ranking.models) > 1:
         warn(
             f"{flagged} of the {len(ranking.models)} models lack atoms or differ in their residues, so the "
             "scores may not be comparable; --common scores only what all of them have"

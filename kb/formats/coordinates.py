@@ -12,16 +12,17 @@ from kb.files import PathLike, read_bytes
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import OTHER
 
-_FIRST_ATOM = re.compile(rb"^(?:ATOM  |HETATM).*", re.MULTILINE)
+# A pattern that starts with a newline is found several times faster than one that starts with ^.
+_FIRST_ATOM = re.compile(rb"\n((?:ATOM  |HETATM).*)")
 _LINE_NUMBER_IN_LAST_COLUMNS = re.compile(rb".{72}(?:\d\w{3}| 1SG).{3}\d")  # old entries, and MODELLER
 _BAD_COORDINATES = re.compile(rb"\n(?:ATOM  |HETATM).{24}(?![-+. \d]{24})")
 _TAB_AFTER_COORDINATES = re.compile(rb"^((?:ATOM  |HETATM)[^\t\n]{48,})\t.*", re.MULTILINE)
 _BINARY_CIF_START = re.compile(rb"[\x81-\x8f][\xa7\xaa](?:encoder|version|dataBlocks)")
 _MMCIF_START = re.compile(rb"(?:\s|#[^\n]*+)*+data_", re.IGNORECASE)
-_METHOD = re.compile(rb"^EXPDTA {2}.{2}(.{1,62})", re.MULTILINE)
-_RESOLUTION = re.compile(rb"^REMARK   2 RESOLUTION\. *(\d+\.?\d*)", re.MULTILINE)
-_R_FREE = re.compile(rb"^REMARK   3 +FREE R VALUE +(?:\(NO CUTOFF\) *)?: *(\d*\.\d+)", re.MULTILINE)
-_REVISION = re.compile(rb"^REVDAT.{7}(\d\d)-([A-Z]{3})-(\d\d)", re.MULTILINE)
+_METHOD = re.compile(rb"\nEXPDTA {2}.{2}(.{1,62})")
+_RESOLUTION = re.compile(rb"\nREMARK   2 RESOLUTION\. *(\d+\.?\d*)")
+_R_FREE = re.compile(rb"\nREMARK   3 +FREE R VALUE +(?:\(NO CUTOFF\) *)?: *(\d*\.\d+)")
+_REVISION = re.compile(rb"\nREVDAT.{7}(\d\d)-([A-Z]{3})-(\d\d)")
 _ATOM_RECORDS = b"ATOM", b"HETATM", b"ANISOU"
 _MONTHS = b"JANFEBMARAPRMAYJUNJULAUGSEPOCTNOVDEC"
 
@@ -106,10 +107,11 @@ def _parse_pdb(data: bytes) -> tuple[gemmi.Structure, Header]:
         data = data.replace(b"\r", b"\n")
     if b"\t" in data:
         data = _TAB_AFTER_COORDINATES.sub(rb"\1", data)
-    first_atom = _FIRST_ATOM.search(data)
-    legacy = first_atom and _LINE_NUMBER_IN_LAST_COLUMNS.match(first_atom[0])
+    lines = b"\n" + data
+    first_atom = _FIRST_ATOM.search(lines)
+    legacy = first_atom and _LINE_NUMBER_IN_LAST_COLUMNS.match(first_atom[1])
     parsed = gemmi.read_pdb_string(data + b"\n", max_line_length=72 if legacy else 0)
-    head = data[: first_atom.start()] if first_atom else data
+    head = lines[: first_atom.start()] if first_atom else lines
     resolution, r_free = _RESOLUTION.search(head), _R_FREE.search(head)
     revisions = [
         f"{19 if year >= b'70' else 20}{year.decode()}-{_MONTHS.find(month) // 3 + 1:02}-{day.decode()}"

@@ -20,7 +20,7 @@ def find_plddt(structure: Structure, *, declared: bool = False) -> np.ndarray | 
     known = (structure.types != OTHER) & (structure.slots[:, CA] >= 0)
     alpha = structure.slots[known, CA]
     values = structure.b_factor[alpha]
-    if not (values.min() >= 0 and 0 < values.max() <= 100):
+    if not (values.min() >= 0 and (0 < values.max() <= 1 or _LOWEST <= values.max() <= 100)):
         if declared:
             raise InputError(
                 f"the B column runs from {values.min():g} to {values.max():g}, so it is not pLDDT; "

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from kb.statistics import environment_kernels as kernels
-from kb.statistics.environment_kernels import Visits
+from kb.statistics.environment_kernels import Visits, frames
 from kb.statistics.environment_tables import (
     ATOM_CLASS,
     ATOM_REACH,
@@ -22,14 +22,6 @@ from kb.statistics.environment_tables import (
 from kb.structure.chemistry import CA, OTHER, C, N, O
 from kb.structure.geometry import unit
 from kb.structure.neighbours import pairs_within
-
-
-def frames(origin: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Shape (points, 4, 3): the origin, then axes along `first`, towards `second` and normal to both."""
-    x = unit(first)
-    y = unit(second - x * np.einsum("ij,ij->i", x, second)[:, None])
-    z = x[:, [1, 2, 0]] * y[:, [2, 0, 1]] - x[:, [2, 0, 1]] * y[:, [1, 2, 0]]
-    return np.stack([origin, x, y, z], axis=1)
 
 
 def sequence_positions(
@@ -59,7 +51,7 @@ class Environment:
         ends = np.concatenate([tip, self._xyz[:, [O, C, CA]], self._xyz[:, [N, CA, C]]], axis=1).reshape(
             -1, 3, 3
         )
-        groups = frames(ends[:, 0], ends[:, 0] - ends[:, 1], ends[:, 2] - ends[:, 1]).astype(np.float32)
+        groups = frames(ends[:, 0].copy(), ends[:, 0] - ends[:, 1], ends[:, 2] - ends[:, 1])
         classes = self._atom_kinds(ATOM_CLASS)
         return kernels.group_surroundings(
             *self._atoms, classes, self._types, groups, *self._spheres, self._touching

@@ -47,6 +47,27 @@ _ATOM_LIMIT = np.nextafter(np.float32(ATOM_REACH**2), np.float32(0))
 
 
 @_kernel
+def frames(origin: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Shape (points, 4, 3): the origin, then axes along `first`, towards `second` and normal to both."""
+    found = np.empty((len(origin), 4, 3), first.dtype)
+    for n in range(len(origin)):
+        x = _unit((first[n, 0], first[n, 1], first[n, 2]))
+        along = x[0] * second[n, 0] + x[1] * second[n, 1] + x[2] * second[n, 2]
+        y = _unit((second[n, 0] - x[0] * along, second[n, 1] - x[1] * along, second[n, 2] - x[2] * along))
+        for axis in range(3):
+            after, last = (axis + 1) % 3, (axis + 2) % 3
+            found[n, 0, axis], found[n, 1, axis], found[n, 2, axis] = origin[n, axis], x[axis], y[axis]
+            found[n, 3, axis] = x[after] * y[last] - x[last] * y[after]
+    return found
+
+
+@_kernel
+def _unit(vector: Vector) -> Vector:
+    length = np.sqrt(_squared(vector))
+    return vector[0] / length, vector[1] / length, vector[2] / length
+
+
+@_kernel
 def add_visits(table: np.ndarray, cells: np.ndarray, sign: int) -> None:
     for cell in cells:
         table[cell] += sign

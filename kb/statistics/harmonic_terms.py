@@ -95,7 +95,7 @@ def _as_restraints(
     return HarmonicTerms(lower, upper, weight, float(offset))
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, nogil=True)
 def _choose_terms(design: np.ndarray, products: np.ndarray, ends: np.ndarray, fit: np.ndarray) -> int:
     """Add terms until the fit is close enough, and return their number.
 

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from kb.statistics import non_local
-from kb.statistics.environment import Environment, frames, sequence_positions
-from kb.statistics.environment_kernels import energy_by_residue
+from kb.statistics.environment import Environment, sequence_positions
+from kb.statistics.environment_kernels import energy_by_residue, frames
 from kb.statistics.torsions import BINS, Pair
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import CA, OTHER, SLOTS, C, N
@@ -108,6 +108,6 @@ class Scorer:
 def backbone_from_trace(ca: np.ndarray, linked: np.ndarray) -> np.ndarray:
     """Shape (residues, 3, 3): N, CA and C, with N and C estimated; they are NaN at chain ends and breaks."""
     back, ahead = unit(np.roll(ca, 1, axis=0) - ca), unit(np.roll(ca, -1, axis=0) - ca)
-    axes = frames(ca, back + ahead, ahead - back)[:, 1:]
+    axes = frames(np.ascontiguousarray(ca), back + ahead, ahead - back)[:, 1:]
     axes[~(linked & np.roll(linked, 1))] = np.nan
     return np.stack([ca + _N_AND_C[0] @ axes, ca, ca + _N_AND_C[1] @ axes], axis=1)

@@ -188,7 +188,7 @@ def rank_decoys(
     progress: Progress | None = None,
 ) -> DecoyRanking:
     """Rank every model in these files and folders as `fold` ranks its own. `output` gets `ranking.tsv`."""
-    files = model_files([decoys] if isinstance(decoys, str | os.PathLike) else list(decoys))
+    files = model_files([decoys] if isinstance(decoys, str | os.PathLike) else list(decoys), output=output)
     if output is not None:
         check_writable(Path(output) / "model_1.pdb")
     knowledge.require_enough()

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial, reduce
 from pathlib import Path
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _EXTENSIONS = (".pdb", ".ent", ".cif", ".mmcif")
 _ATOM_COUNTS = np.array([len(names) for names in HEAVY_ATOMS])
+ANOTHER_PROTEIN = "is another protein"
 _SAME_PROTEIN = 0.9
 _FILES_PER_TASK = 16
 _LOWEST_B, _HIGHEST_B = -99.99, 999.99
@@ -107,7 +108,7 @@ def score(
     `common` scores only the residues and atoms that all models have, and `backbone` only N, CA and C.
     `copies` is a folder for a copy of each file with the residues' scores in the B column.
     """
-    found = model_files([paths] if isinstance(paths, str | os.PathLike) else list(paths))
+    found = model_files([paths] if isinstance(paths, str | os.PathLike) else list(paths), output=copies)
     if copies is not None:
         _check_copies(found, Path(copies))
     knowledge.require_enough()
@@ -122,12 +123,13 @@ def score(
     return Ranking(sorted(models, key=lambda model: model.score), failed, knowledge.status())
 
 
-def model_files(paths: Sequence[PathLike]) -> list[str]:
+def model_files(paths: Sequence[PathLike], *, output: PathLike | None = None) -> list[str]:
+    """The named files and all below the named folders, except in the subfolder that gets the `output`."""
     found: list[str] = []
     for path in paths:
         if not Path(path).is_dir():
             found.append(os.fspath(path))
-        elif inside := sorted(str(file) for file in Path(path).glob("*") if extension(file) in _EXTENSIONS):
+        elif inside := sorted(_files_below(Path(path), output)):
             found += inside
         else:
             raise InputError(f"{path}: this folder has no {', '.join(_EXTENSIONS)} files")
@@ -139,6 +141,16 @@ def model_files(paths: Sequence[PathLike]) -> list[str]:
 def _copy_path(folder: Path, file: str) -> Path:
     name = Path(file).name
     return folder / (name if extension(name) in _EXTENSIONS else f"{name}.pdb")
+
+
+def _files_below(folder: Path, output: PathLike | None) -> Iterator[str]:
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [
+            name
+            for name in subfolders
+            if name[0] != "." and not (output and Path(parent, name).resolve() == Path(output).resolve())
+        ]
+        yield from (str(Path(parent, name)) for name in names if extension(name) in _EXTENSIONS)
 
 
 def _check_copies(found: Sequence[str], folder: Path) -> None:
@@ -253,7 +265,9 @@ def _flagged(model: _Scored, usual: str, backbone: bool) -> ModelScore:
     flags = []
     if model.result.missing_atoms and not backbone:
         flags.append(f"lacks {model.result.missing_atoms} heavy atoms")
-    if difference := len(model.sequence) - len(usual):
+    if model.sequence != usual and not _same_protein(model.sequence, usual):
+        flags.append(ANOTHER_PROTEIN)
+    elif difference := len(model.sequence) - len(usual):
         flags.append(f"has {abs(difference)} {'more' if difference > 0 else 'fewer'} residues")
     elif model.sequence != usual:
         flags.append("has another sequence")

@@ -10,6 +10,7 @@ from nmr_samples import atom, joined, renumbered, villin
 from scipy.spatial.distance import cdist
 from scoring_samples import bundled, burial, model, molecule, shaken, swollen, with_column
 
+from kb.errors import InputError
 from kb.formats.coordinate_writer import write_models
 from kb.formats.coordinates import read_models, read_structure
 from kb.refine.model_confidence import find_plddt
@@ -78,6 +79,8 @@ def test_plddt_is_told_from_b_factors_and_errors():
     for values in (40 - 30 * core, 99 - 40 * core, 1 - 0.6 * core, 60 + 90 * core, 0 * core, 0 * core + 70):
         assert find_plddt(with_column(model(), values)) is None
     assert find_plddt(with_column(model(), 0 * core + 70), declared=True) == pytest.approx(70)
+    with pytest.raises(InputError, match="not pLDDT"):
+        find_plddt(with_column(model(), 2 + core), declared=True)
 
 
 @pytest.mark.parametrize("options", [(), ("--protocol", "paper", "--effort", 0.03)])

@@ -127,6 +127,10 @@ def test_mistakes_are_named_and_good_files_still_scored(kb, tmp_path, monkeypatc
     assert "this folder has no" in kb("score", "empty", status=1).stderr
     assert "would replace a model" in kb("score", "good.pdb", "--copies", ".", status=1).stderr
     assert "not models of one protein" in kb("score", "good.pdb", "other.pdb", "--common", status=1).stderr
+    assert "cannot be compared" in kb("score", "good.pdb", "other.pdb").stderr
+    write_models("run/deep/one.pdb", [model()])
+    for _ in range(2):  # the first run's copies are not models
+        assert len(json.loads(kb("score", "run", "--copies", "run/painted", "--json").stdout)) == 1
     kb("--db", "small.sqlite", "ingest", *write_collection(tmp_path / "in", 1))
     assert "--allow-small" in kb("--db", "small.sqlite", "score", "good.pdb", status=1).stderr
     (row,) = json.loads(kb("--db", "small.sqlite", "score", "good.pdb", "--allow-small", "--json").stdout)

@@ -5,6 +5,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -116,9 +117,10 @@ class PotentialsRequest(Request):
 
     def as_harmonic_terms(self) -> tuple[list["HarmonicTerms"], float]:
         """Each pair's terms, and the constant that their sum lacks."""
+        from kb.parallel import threaded_map
         from kb.statistics.harmonic_terms import harmonic_terms
 
-        fitted = [harmonic_terms(self.potentials, row) for row in range(len(self.potentials))]
+        fitted = threaded_map(partial(harmonic_terms, self.potentials), range(len(self.potentials)))
         terms = [fitted[row] for row in self.rows.tolist()]
         return terms, sum(own.offset for own in terms)
 
