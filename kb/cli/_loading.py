@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kb.cli._options import POSITIVE, jobs_option, json_option, scheduler_option
+from kb.cli._output import warn
 
 if TYPE_CHECKING:
     from loaders.discovery import LeftOut
@@ -50,4 +51,11 @@ def print_ingest(report: "IngestReport") -> None:
             f"{len(report.culled):,} of those loaded are not counted, as better chains resemble theirs."
         )
     if report.status:
+        from kb.store.knowledge_base import MIN_RESIDUES
+
         click.echo(report.status)
+        if report.status.residues < MIN_RESIDUES:
+            warn(
+                f"a set of under {MIN_RESIDUES:,} residues is too small to apply to proteins; "
+                "load more, or use `kb --db bundled COMMAND`"
+            )

@@ -38,7 +38,7 @@ _ONLY_FOR_FOLDING = ("models", "effort", "force", "seed")
 @columns_option
 @click.option("--contacts", type=PATH, help="Use this map, from any tool, instead of predicting one.")
 @click.option(
-    "--ss", "secondary_structure", type=PATH, help="Use this PSIPRED or DSSP file, or line of H, E and C."
+    "--ss", "secondary_structure", type=PATH, help="A PSIPRED or DSSP file, or a file of H, E and C."
 )
 @click.option(
     "--rebalance/--no-rebalance", default=True, help="Rebalance the contacts that pack the elements."
@@ -188,8 +188,9 @@ def _print_topologies(files: Sequence[Path], plot: Path | None, as_json: bool) -
     from kb.plots import save_figure
     from kb.plots.folds import MOST_DIAGRAMS, plot_folds
     from kb.tasks.fold_ranking import fold_topologies
+    from kb.tasks.score import model_files
 
-    chains = [chain for file in files for chain in fold_topologies(file)]
+    chains = [chain for file in model_files(files) for chain in fold_topologies(file)]
     if plot:
         if len(chains) > MOST_DIAGRAMS:
             warn(f"only the first {MOST_DIAGRAMS} chains are drawn")

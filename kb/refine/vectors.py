@@ -7,8 +7,11 @@ from numba import njit
 
 Vector = tuple[float, float, float]
 
-# Arithmetic may be reordered, but NaN and infinity keep their meaning.
-kernel = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz", "afn"})
+# Arithmetic may be reordered, but NaN and infinity keep their meaning. Without inlining, a kernel that was
+# just compiled rounds otherwise than its cached copy, and a seed's first run differs from the later ones.
+kernel = njit(
+    cache=True, forceinline=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp", "nsz", "afn"}
+)
 INDEX = np.uint32
 """Unsigned indices spare the kernels a test for negative ones."""
 

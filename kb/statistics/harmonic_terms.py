@@ -95,7 +95,8 @@ def _as_restraints(
     return HarmonicTerms(lower, upper, weight, float(offset))
 
 
-@njit(cache=True, fastmath=True, nogil=True)
+# No fast arithmetic: the choice of knots turns on rounding, and must be the same in every run.
+@njit(cache=True, nogil=True)
 def _choose_terms(design: np.ndarray, products: np.ndarray, ends: np.ndarray, fit: np.ndarray) -> int:
     """Add terms until the fit is close enough, and return their number.
 
@@ -122,7 +123,7 @@ def _choose_terms(design: np.ndarray, products: np.ndarray, ends: np.ndarray, fi
     return used
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@njit(cache=True, error_model="numpy")
 def _take_best_term(
     design: np.ndarray, products: np.ndarray, chosen: np.ndarray, ends: np.ndarray, term: int
 ) -> None:
@@ -145,7 +146,7 @@ def _take_best_term(
     _sweep(products, chosen, term)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def _sweep(products: np.ndarray, chosen: np.ndarray, column: int) -> None:
     """The sweep operator of stepwise regression: takes a column into the fit, or out again."""
     pivot, sign = products[column, column], -1.0 if chosen[column] else 1.0
@@ -160,7 +161,7 @@ def _sweep(products: np.ndarray, chosen: np.ndarray, column: int) -> None:
     chosen[column] = not chosen[column]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def _minimax(design: np.ndarray, chosen: np.ndarray, fit: np.ndarray) -> float:
     """Lawson's reweighting: least squares that lean on the worst points. Returns the largest error."""
     rows = [row for row in range(len(design)) if row == len(design) - 1 or chosen[row]]

@@ -86,7 +86,8 @@ class KnowledgeBase:
         if not self._allow_small and (status := self.status()).residues < MIN_RESIDUES:
             raise UnfitSetError(
                 f"set {status.set_name!r} of {status.source} has {status.residues:,} residues, under the "
-                f"{MIN_RESIDUES:,} that reliable statistics need; use --db bundled, or --allow-small"
+                f"{MIN_RESIDUES:,} that reliable statistics need; put --db bundled before the command, "
+                "or add --allow-small"
             )
 
     def query(

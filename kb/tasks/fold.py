@@ -25,7 +25,7 @@ from kb.structure.atoms import Structure
 from kb.structure.chemistry import sequence_of
 from kb.structure.superposition import best_fit
 from kb.structure.topology import Topology, build_topology
-from kb.tasks.fold_inputs import Family, FoldInputs, read_family
+from kb.tasks.fold_inputs import Family, FoldInputs, read_family, weak_contact_warnings
 from kb.tasks.fold_ranking import RankedModel, check_output, describe, reference_of, write_folds
 from kb.tasks.refine_statistics import refinement_statistics
 
@@ -99,7 +99,7 @@ def fold(
         None,
         signal,
         readings,
-        family.warnings,
+        family.warnings + ([] if inputs.contacts is None else weak_contact_warnings(family, inputs)),
         knowledge.status(),
         reference=known,
     )

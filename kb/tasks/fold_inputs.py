@@ -9,9 +9,9 @@ from kb.contacts.contact_map import MIN_LISTED_SEPARATION, ContactMap, separatio
 from kb.contacts.evaluation import place
 from kb.errors import InputError
 from kb.files import PathLike
-from kb.folds.confidence import Calibration
+from kb.folds.confidence import LEAST_COVARIATION, Calibration
 from kb.folds.distogram import LIMITS, background
-from kb.folds.evidence import Evidence, distances_from_map
+from kb.folds.evidence import Evidence, covariation, distances_from_map
 from kb.formats.alignments import Alignment, read_alignment
 from kb.formats.contact_maps import read_contact_map
 from kb.formats.secondary_structure import read_secondary_structure
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 LENGTHS = (20, 500)
 _LETTER_CHANCE = 0.9
-_MOST_ROWS = 5000
+_MOST_ROWS, _FEWEST_ROWS = 5000, 10
 _LEAST_IDENTITY = 0.8
 
 
@@ -60,6 +60,13 @@ class Family:
     evidence: Evidence
     warnings: list[str]
 
+    def lacks_signal(self) -> bool:
+        """Is it a real alignment, and yet one whose columns covary no more than shuffled ones?"""
+        return (
+            len(self.rows) >= _FEWEST_ROWS
+            and covariation(self.rows, self.weights, np.random.default_rng(0)) < LEAST_COVARIATION
+        )
+
     def trace_of(self, structure: Structure) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The structure's residue (-1 for none), CA and CB (NaN for none) at each position."""
         blank = ContactMap(self.alignment.sequence, np.empty((0, 0)))
@@ -73,6 +80,13 @@ class Family:
         if np.isfinite(ca[:, 0]).sum() < LENGTHS[0] // 2:
             raise InputError(f"fewer than {LENGTHS[0] // 2} of the query's residues have a CA")
         return residues, ca, cb
+
+
+def weak_contact_warnings(family: Family, inputs: FoldInputs) -> list[str]:
+    if not (inputs.use_contacts and family.lacks_signal()):
+        return []
+    doubt = "" if inputs.contacts is None else "if the contacts were predicted from it, "
+    return [f"the alignment's columns covary no more than shuffled ones; {doubt}do not rely on the result"]
 
 
 def read_family(source: PathLike | Alignment, knowledge: "KnowledgeBase", inputs: FoldInputs) -> Family:

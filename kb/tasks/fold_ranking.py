@@ -31,7 +31,7 @@ from kb.statistics.status import Status
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import CA, GLYCINE
 from kb.structure.mapping import chain_residues
-from kb.tasks.fold_inputs import Family, FoldInputs, read_family
+from kb.tasks.fold_inputs import Family, FoldInputs, read_family, weak_contact_warnings
 from kb.tasks.score import model_files
 
 if TYPE_CHECKING:
@@ -191,8 +191,11 @@ def rank_decoys(
     files = model_files([decoys] if isinstance(decoys, str | os.PathLike) else list(decoys), output=output)
     if output is not None:
         check_writable(Path(output) / "model_1.pdb")
+        if any(map(_is_ours, _model_paths(output))):
+            raise InputError(f"{output} holds folds and their own {RANKING}; choose another folder")
     knowledge.require_enough()
-    family = read_family(alignment, knowledge, inputs or FoldInputs())
+    inputs = inputs or FoldInputs()
+    family = read_family(alignment, knowledge, inputs)
     known = None if reference is None else reference_of(reference, family)
     scorer = Scorer.from_tallies(knowledge.tally, backbone=True)
     work = partial(_rank_file, family, Judge(family.evidence.types, family.evidence.within, scorer), known)
@@ -204,7 +207,7 @@ def rank_decoys(
     if not rows:
         raise InputError(failed[0])
     ranking = [replace(row, rank=rank) for rank, row in enumerate(rows, start=1)]
-    warnings = []
+    warnings = weak_contact_warnings(family, inputs)
     if len({row.residues for row in ranking}) > 1:
         warnings.append("the decoys differ in their residues, and those with fewer tend to score lower")
     if output is not None:

@@ -205,5 +205,6 @@ def write_predictions(path: PathLike, predictions: list[Prediction]) -> None:
         for _, n, letter, state, helix, strand, coil, *_ in rows:
             lines.append(f"{n:4d} {letter} {state}  {coil:6.3f} {helix:6.3f} {strand:6.3f}")
     else:
-        raise InputError(f"{path}: write a .tsv file, or for a single sequence an .ss2 file")
+        hint = "; give aligned sequences with --alignment" if len(predictions) > 1 else ""
+        raise InputError(f"{path}: write a .tsv file, or for a single sequence an .ss2 file{hint}")
     write_texts({Path(path): "\n".join(lines) + "\n"})

@@ -58,6 +58,7 @@ def test_true_contacts_give_the_fold_as_complete_ranked_models(kb, tmp_path):
     assert rmsd(model.positions(CA), protein()[0]) == pytest.approx(float(first["rmsd"]), abs=0.01)
     assert float(first["rmsd"]) < 3.5
     assert (tmp_path / "folds.svg").stat().st_size > 5000
+    assert "choose another folder" in kb("fold", *inputs, out, "-o", out, status=1).stderr
 
 
 def test_a_seed_gives_the_same_models_with_any_jobs(kb, tmp_path):
@@ -84,6 +85,11 @@ def test_uncoupled_columns_get_no_fold_and_leave_no_stale_model(kb, tmp_path):
     result = kb("fold", alignment, "-o", out, "--json")
     assert json.loads(result.stdout)["verdict"] == "no fold" and "shuffled" in result.stderr
     assert sorted(path.name for path in out.iterdir()) == ["notes.txt", "ranking.tsv"] and not ranking(out)
+
+
+def test_ranking_by_uncoupled_columns_is_flagged(kb, tmp_path):
+    decoy = write_trace(tmp_path / "decoy.pdb", protein()[0])
+    assert "do not rely" in kb("fold", write_uncoupled(tmp_path / "family.fasta"), decoy).stderr
 
 
 def test_random_contacts_get_no_fold(kb, tmp_path):

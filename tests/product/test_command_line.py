@@ -1,5 +1,6 @@
 """What holds for all commands."""
 
+import filecmp
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import click
 import pytest
+from doc_samples import write_samples
 
 from kb.cli import main
 
@@ -61,3 +63,13 @@ def test_help_loads_no_heavy_library():
 def test_shell_completion(typed, offered):
     settings = {"_KB_COMPLETE": "bash_complete", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
     assert subprocess.check_output(KB, env=os.environ | settings, text=True).split() == [offered]
+
+
+def test_the_run_that_compiles_gives_what_later_runs_give(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
+    write_samples("protein.fasta noe.tbl")
+    refine = ["refine", "protein.fasta", "-r", "noe.tbl", "--models", "1", "--effort", "0.05"]
+    for output in ("first.pdb", "second.pdb"):
+        subprocess.run([KB, *refine, "-o", output], check=True, capture_output=True)
+    assert filecmp.cmp("first.pdb", "second.pdb", shallow=False)
