@@ -20,8 +20,9 @@ from simulated_models import (
 )
 
 from kb.refine.annealer import Stage, anneal
-from kb.refine.model_force_field import FITTED_TERMS, LINK_WEIGHTS, Fit, ModelForceField
+from kb.refine.model_force_field import FITTED_TERMS, Fit, ModelForceField
 from kb.refine.packing import fitted_packing, packing_term
+from kb.refine.system import LINK_WEIGHTS
 from kb.refine.wells import Tether
 from kb.store.knowledge_base import KnowledgeBase
 from kb.structure.chemistry import CA, CB

@@ -5,9 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from kb.cli._options import PATH, POSITIVE, Target, allow_small_option, json_option, plot_option, seed_option
+from kb.cli._options import (
+    PATH,
+    POSITIVE,
+    Target,
+    allow_small_option,
+    json_option,
+    plot_option,
+    refuse_options,
+    seed_option,
+)
 from kb.cli._output import print_fields, print_json, print_table, warn
 from kb.cli._restraints import offset_option
 
@@ -72,10 +80,10 @@ def command(
         raise click.UsageError("give either BOUNDS or --from-structure.")
     if sequence is not None and protein:
         raise click.UsageError("give either --sequence or --protein.")
-    source = click.get_current_context().get_parameter_source
-    for name in ("cutoff",) if bounds else ("sequence", "protein", "method", "tolerance", "offset"):
-        if source(name) != ParameterSource.DEFAULT:
-            raise click.UsageError(f"--{name} applies only to {'--from-structure' if bounds else 'BOUNDS'}.")
+    if bounds:
+        refuse_options(["cutoff"], "applies only to --from-structure")
+    else:
+        refuse_options(["sequence", "protein", "method", "tolerance", "offset"], "applies only to BOUNDS")
     if output and output.resolve() in [path.resolve() for path in (*bounds, from_structure, protein) if path]:
         raise click.UsageError(f"{output} is an input; name another output file.")
     from kb.formats.sequences import protein_of_sequence

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from kb.cli._options import (
     PATH,
@@ -16,6 +15,7 @@ from kb.cli._options import (
     jobs_option,
     json_option,
     plot_option,
+    refuse_options,
     scheduler_option,
     seed_option,
 )
@@ -76,14 +76,14 @@ def command(
     DECOYS are PDB or mmCIF files, or folders of them, to rank instead.
     """
     if topology:
-        _refuse([*options, "no_contacts"], "--topology")
+        refuse_options([*options, "no_contacts"], "does not go with --topology")
         _print_topologies(files, plot, as_json)
         return
     if no_contacts:
-        _refuse(["contacts"], "--no-contacts")
+        refuse_options(["contacts"], "does not go with --no-contacts")
     alignment, *decoys = files
     if decoys:
-        _refuse(_ONLY_FOR_FOLDING, "decoys to rank")
+        refuse_options(_ONLY_FOR_FOLDING, "does not go with decoys to rank")
     elif options["output"] is None:
         raise click.UsageError("give a folder for the models with -o.")
 
@@ -104,14 +104,6 @@ def command(
         _report_decoys(ranked, plot, as_json)
     else:
         _report_folds(folded, plot, as_json)
-
-
-def _refuse(names: Sequence[str], mode: str) -> None:
-    context = click.get_current_context()
-    for parameter in context.command.params:
-        name = parameter.name or ""
-        if name in names and context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"{parameter.opts[0]} does not go with {mode}.")
 
 
 def _report_folds(result: "FoldResult", plot: Path | None, as_json: bool) -> None:

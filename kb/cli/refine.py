@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from kb.cli._options import (
     PATH,
@@ -19,6 +18,7 @@ from kb.cli._options import (
     jobs_option,
     json_option,
     plot_option,
+    refuse_options,
     scheduler_option,
     seed_option,
 )
@@ -127,7 +127,9 @@ def command(
     NMR-STAR or CYANA .seq. The report of `kb validate` follows the calculation.
     """
     unused = _EXCLUDE_RESTRAINTS if restraint_files else _NEED_RESTRAINTS
-    _refuse(unused, "is for refinement without restraints" if restraint_files else "needs restraints (-r)")
+    refuse_options(
+        unused, "is for refinement without restraints" if restraint_files else "needs restraints (-r)"
+    )
     if options["loops"] and options["from_extended"]:
         raise click.UsageError("--loops keeps the rest of the structure, so it excludes --from-extended.")
     if options["models"] and (options["keep"] or 0) > options["models"]:
@@ -164,13 +166,6 @@ def command(
         if isinstance(result, ModelRefinement):
             _print_changes(result)
         print_validation(report)
-
-
-def _refuse(names: tuple[str, ...], reason: str) -> None:
-    context = click.get_current_context()
-    for option in context.command.params:
-        if option.name in names and context.get_parameter_source(option.name) is not ParameterSource.DEFAULT:
-            raise click.UsageError(f"{'/'.join(option.opts + option.secondary_opts)} {reason}.")
 
 
 def _print_changes(result: "ModelRefinement") -> None:

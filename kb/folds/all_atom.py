@@ -5,7 +5,7 @@ import numpy as np
 from kb.folds.distogram import Distogram
 from kb.refine.annealer import Stage
 from kb.refine.force_field import WEIGHTS, Statistics
-from kb.refine.system import COVALENT, System
+from kb.refine.system import COVALENT, LINK_WEIGHTS, System
 from kb.refine.term import Term, Weights
 from kb.refine.wells import Tether
 from kb.structure.atoms import Structure
@@ -24,12 +24,7 @@ def _schedule() -> list[Stage]:
     def weights(repulsion: float) -> Weights:
         flexible = {name: weight for name, weight in WEIGHTS.items() if name not in COVALENT}
         softened = {name: repulsion * flexible[name] for name in ("repulsion", "packing")}
-        return (
-            flexible
-            | softened
-            | _PREDICTED
-            | {"link bonds": 20.0, "link angles": 20.0, "link torsions": 10.0}
-        )
+        return flexible | softened | _PREDICTED | LINK_WEIGHTS
 
     # Side chains start in their commonest rotamers, and must first slip past each other.
     return [

@@ -1,6 +1,7 @@
 """What is predicted of a protein before it is folded, and any tool's contact map in that form."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -10,6 +11,8 @@ from scipy.stats import rankdata
 from kb.contacts.contact_map import MIN_LISTED_SEPARATION, separations
 from kb.contacts.couplings import dca_scores
 from kb.folds.distogram import background
+from kb.folds.elements import Element, variants
+from kb.folds.packing import Packing, predicted_packing
 
 _BLURS = (1.0, 2.5)
 _CHANCE_LIMITS = 1e-3, 0.98
@@ -32,6 +35,12 @@ class Evidence:
 
     def __len__(self) -> int:
         return len(self.types)
+
+    @cached_property
+    def likeliest_packing(self) -> tuple[tuple[Element, ...], Packing]:
+        """The likeliest elements, and how the contacts pack them."""
+        elements = variants(self.states)[0]
+        return elements, predicted_packing(self.contacts, elements)
 
 
 def are_probabilities(scores: np.ndarray) -> bool:

@@ -1,1 +1,3 @@
 """File formats: one module for each."""
+
+COORDINATE_EXTENSIONS = (".pdb", ".ent", ".cif", ".mmcif")

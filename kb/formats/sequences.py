@@ -5,18 +5,19 @@ import string
 
 from kb.errors import InputError
 from kb.files import PathLike, extension, read_text
+from kb.formats import COORDINATE_EXTENSIONS
 from kb.formats.coordinates import read_structure
 from kb.structure.atoms import Structure
 from kb.structure.chemistry import AMINO_ACIDS, LETTERS
 
 MAX_RESIDUES = 100_000
 SEQUENCE_EXTENSIONS = (".fasta", ".fa", ".faa", ".fas", ".fsa", ".fst", ".seq", ".txt")
-_COORDINATE_EXTENSIONS = (".pdb", ".ent", ".cif", ".mmcif", ".bcif")
+_STRUCTURE_EXTENSIONS = (*COORDINATE_EXTENSIONS, ".bcif")
 _CHAIN_NAMES = string.ascii_uppercase + string.ascii_lowercase + string.digits
 
 
 def _refuse_file_name(text: str, where: str) -> None:
-    if extension(text[-20:]) in (*SEQUENCE_EXTENSIONS, *_COORDINATE_EXTENSIONS, ".a3m", ".nef"):
+    if extension(text[-20:]) in (*SEQUENCE_EXTENSIONS, *_STRUCTURE_EXTENSIONS, ".a3m", ".nef"):
         raise InputError(f"{where} is the name of a file, but the residues' letters are needed here")
 
 
@@ -38,7 +39,7 @@ def parse_sequence(text: str, *, where: str = "the sequence") -> str:
 
 def read_sequences(path: PathLike) -> list[tuple[str, str]]:
     """The id and sequence of each record of a FASTA file; a file without a `>` line is one sequence."""
-    if extension(path) in _COORDINATE_EXTENSIONS:
+    if extension(path) in _STRUCTURE_EXTENSIONS:
         raise InputError(f"{path} is a coordinate file, but a FASTA file is needed")
     lines = (line.strip() for line in read_text(path).splitlines())
     text = "\n".join(line for line in lines if not line.startswith(("#", ";")))

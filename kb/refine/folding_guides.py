@@ -12,8 +12,7 @@ SECONDARY_STRUCTURE, RESIDUE_PAIRS = "secondary structure", "residue pairs"
 def secondary_structure_term(topology: Topology, energies: np.ndarray) -> TorsionTables:
     """`energies` holds a table over phi and psi for each residue, in kT."""
     structure = topology.structure
-    linked = topology.layout.after == np.arange(len(structure.number)) + 1
-    atoms = torsion_atoms(structure.slots, structure.types, linked)[:, [PHI, PSI]]
+    atoms = torsion_atoms(structure.slots, structure.types, topology.linked)[:, [PHI, PSI]]
     known = topology.standard & (atoms >= 0).all(axis=(1, 2))
     count = int(known.sum())
     return TorsionTables(

@@ -120,7 +120,7 @@ def _mean_force_term(distances: ProteinDistances) -> PairTables:
 def _torsion_term(topology: Topology, potentials: np.ndarray) -> TorsionTables:
     structure = topology.structure
     types = np.where(topology.standard, structure.types, OTHER)
-    atoms = torsion_atoms(structure.slots, types, topology.layout.after == np.arange(len(types)) + 1)
+    atoms = torsion_atoms(structure.slots, types, topology.linked)
     tables, pairs = torsion_pairs(types, atoms.min(axis=-1) >= 0)
     torsions, pairs = np.unique(pairs, return_inverse=True)
     tables, table_of = np.unique(tables, return_inverse=True)

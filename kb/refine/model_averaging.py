@@ -10,8 +10,9 @@ import numpy as np
 
 from kb.parallel import Progress, parallel_map
 from kb.refine.annealer import Stage, anneal
-from kb.refine.model_force_field import COVALENT_WEIGHTS, LINK_WEIGHTS, ModelForceField
+from kb.refine.model_force_field import COVALENT_WEIGHTS, ModelForceField
 from kb.refine.model_start import USUAL_ERROR, Start
+from kb.refine.system import LINK_WEIGHTS
 from kb.refine.term import Term
 from kb.refine.wells import Tether
 from kb.structure.chemistry import CB

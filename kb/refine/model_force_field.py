@@ -20,7 +20,6 @@ FITTED_TERMS = ("torsions", "hydrogen bonds", "atom distances", "group surroundi
 COVALENT_WEIGHTS = {"bonds": 300.0, "angles": 80.0, "impropers": 60.0, "methyls": 4.0}
 """For minimisation. Torsion dynamics needs only the links."""
 _FIXED_WEIGHTS = {"peptides": 25.0, "repulsion": 3.0, "packing": 1.0}
-LINK_WEIGHTS = {"link bonds": 20.0, "link angles": 20.0, "link torsions": 10.0}
 
 
 @dataclass(frozen=True, eq=False)

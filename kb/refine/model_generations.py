@@ -7,9 +7,10 @@ import numpy as np
 from kb.parallel import Progress, parallel_map
 from kb.refine.annealer import Stage
 from kb.refine.force_field import WEIGHTS
-from kb.refine.model_force_field import COVALENT_WEIGHTS, LINK_WEIGHTS, ModelForceField
+from kb.refine.model_force_field import COVALENT_WEIGHTS, ModelForceField
 from kb.refine.model_start import USUAL_ERROR, Start
 from kb.refine.protocol import Model
+from kb.refine.system import LINK_WEIGHTS
 from kb.refine.validation_ramachandran import FAVOURED, RamachandranMaps, backbone_angles
 from kb.refine.wells import DistanceWells
 from kb.structure.neighbours import pairs_within

@@ -82,6 +82,5 @@ def residue_term(topology: Topology, energies: np.ndarray) -> FrameTables:
 def _positions(topology: Topology) -> np.ndarray:
     """Each atom's place along the sequence."""
     structure = topology.structure
-    linked = topology.layout.after == np.arange(len(structure.number)) + 1
     new_chain = structure.chain[1:] != structure.chain[:-1]
-    return sequence_positions(structure.number, linked, new_chain)[structure.residue]
+    return sequence_positions(structure.number, topology.linked, new_chain)[structure.residue]

@@ -9,7 +9,7 @@ from kb.refine.annealer import Stage, anneal
 from kb.refine.folding_guides import RESIDUE_PAIRS, SECONDARY_STRUCTURE
 from kb.refine.force_field import WEIGHTS, Statistics
 from kb.refine.ligands import Ligands
-from kb.refine.system import COVALENT, System
+from kb.refine.system import COVALENT, LINK_WEIGHTS, System
 from kb.refine.term import Term, Weights, energy_by_term
 from kb.refine.wells import DistanceWells, Tether
 from kb.structure.chemistry import CA
@@ -129,12 +129,7 @@ class Protocol:
 
 
 def _links(strength: float) -> dict[str, float]:
-    return {
-        "link bonds": 20 * strength,
-        "link angles": 20 * strength,
-        "link torsions": 10 * strength,
-        "ligand contacts": strength,
-    }
+    return {name: weight * strength for name, weight in LINK_WEIGHTS.items()} | {"ligand contacts": strength}
 
 
 def _folding_schedule(pull: float) -> list[Stage]:

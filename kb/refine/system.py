@@ -20,6 +20,7 @@ from kb.structure.topology import Topology
 
 COVALENT = ("bonds", "angles", "impropers", "methyls")
 """The terms that torsion dynamics leaves constant."""
+LINK_WEIGHTS = {"link bonds": 20.0, "link angles": 20.0, "link torsions": 10.0}
 _REGULARISE_STEPS = 100
 
 

@@ -67,7 +67,7 @@ def _region(counts: np.ndarray, width: float, share: float) -> np.ndarray:
 def backbone_angles(topology: Topology, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each residue's index into `CASES`, and phi and psi in degrees, shape (models, residues, 2)."""
     types = topology.structure.types
-    linked = topology.layout.after == np.arange(len(types)) + 1
+    linked = topology.linked
     atoms = torsion_atoms(topology.structure.slots, types, linked)[:, [PHI, PSI]]
     known = (atoms >= 0).all(axis=-1) & (types != OTHER)[:, None]
     angles = np.full((len(xyz), *known.shape), np.nan)

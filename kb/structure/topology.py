@@ -59,6 +59,11 @@ class Topology:
         """Per residue: False for ligands, water and non-standard residues, which keep their own geometry."""
         return np.array([template.standard for template in self.layout.templates])
 
+    @property
+    def linked(self) -> np.ndarray:
+        """Per residue: does a peptide bond join it to the next?"""
+        return self.layout.after == np.arange(len(self.structure.number)) + 1
+
     def coordinates_of(self, model: Structure) -> np.ndarray:
         """Coordinates for this topology's atoms from another model of the same molecule."""
         ours = self.structure

@@ -13,6 +13,7 @@ from kb.analysis.residues import ca_trace, describe_residues, protein_residues
 from kb.analysis.shape import correlation, principal_coordinates, standardised
 from kb.errors import InputError
 from kb.files import PathLike, extension
+from kb.formats import COORDINATE_EXTENSIONS
 from kb.formats.coordinate_writer import write_models
 from kb.formats.coordinates import read_structure
 from kb.formats.matrices import MATRIX_EXTENSIONS, checked_distances, read_distance_matrix, write_matrix
@@ -247,7 +248,7 @@ def _fitted(fluctuations: np.ndarray, b_factors: np.ndarray) -> np.ndarray:
 
 
 def check_modes_name(path: PathLike) -> None:
-    if extension(path) not in (".nmd", ".pdb", ".ent", ".cif", ".mmcif"):
+    if extension(path) not in (".nmd", *COORDINATE_EXTENSIONS):
         raise InputError(f"{path}: unknown format for modes; use .nmd, or .pdb or .cif for an animation")
 
 

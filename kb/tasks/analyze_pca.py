@@ -17,6 +17,7 @@ from kb.analysis.periodic import Unwrapper
 from kb.analysis.residues import ca_trace, protein_residues
 from kb.errors import InputError
 from kb.files import PathLike, extension
+from kb.formats import COORDINATE_EXTENSIONS
 from kb.formats.coordinates import read_models, read_structure
 from kb.formats.trajectories import TRAJECTORY_EXTENSIONS, read_trajectory
 from kb.parallel import Progress, for_workers, parallel_map
@@ -24,7 +25,6 @@ from kb.structure.atoms import Structure
 from kb.structure.chemistry import CA, O
 from kb.tasks.analyze import about, load_protein, residue_labels
 
-_COORDINATE_EXTENSIONS = (".pdb", ".ent", ".cif", ".mmcif")
 _NUMBERS_PER_BLOCK = 1 << 21
 _NETWORK_MODES = 20
 
@@ -165,7 +165,7 @@ def _expanded(paths: Sequence[PathLike]) -> list[Path]:
     files = []
     for path in map(Path, paths):
         inside = sorted(path.iterdir()) if path.is_dir() else None
-        known = (*_COORDINATE_EXTENSIONS, *TRAJECTORY_EXTENSIONS)
+        known = (*COORDINATE_EXTENSIONS, *TRAJECTORY_EXTENSIONS)
         files += [path] if inside is None else [file for file in inside if extension(file) in known]
     if not files:
         raise InputError("no PDB, mmCIF, DCD or XTC files are given")

@@ -22,6 +22,7 @@ from kb.buildup.solver import (
 )
 from kb.errors import InputError
 from kb.files import PathLike, extension, write_texts
+from kb.formats import COORDINATE_EXTENSIONS
 from kb.formats.bounds_table import positions_table
 from kb.formats.restraints.records import Records
 from kb.structure.atoms import Structure
@@ -123,7 +124,7 @@ class Buildup:
 
 
 def output_format(path: PathLike) -> str:
-    if extension(path) not in (".tsv", ".pdb", ".ent", ".cif", ".mmcif"):
+    if extension(path) not in (".tsv", *COORDINATE_EXTENSIONS):
         raise InputError(f"{path}: unknown output format; use .tsv, .pdb or .cif")
     return extension(path)[1:]
 

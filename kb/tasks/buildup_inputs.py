@@ -8,6 +8,7 @@ import numpy as np
 
 from kb.errors import InputError
 from kb.files import PathLike, extension
+from kb.formats import COORDINATE_EXTENSIONS
 from kb.formats.bounds_table import read_bounds
 from kb.formats.restraints.records import Key, Label, Records
 from kb.structure.atoms import Structure
@@ -29,7 +30,7 @@ class Inputs:
 def read_inputs(paths: Sequence[PathLike]) -> Inputs:
     numbered, named = [], []
     for path in dict.fromkeys(map(str, paths)):
-        if extension(path) in (".pdb", ".ent", ".cif", ".mmcif"):
+        if extension(path) in COORDINATE_EXTENSIONS:
             raise InputError(f"{path} is a coordinate file; to derive bounds from it, use --from-structure")
         table = read_bounds(path)
         if isinstance(table, DistanceRestraints):

@@ -16,9 +16,8 @@ import numpy as np
 from kb.errors import InputError
 from kb.files import PathLike, replacing
 from kb.folds.assignment import filled_trace, packing_score, topology_of_trace
-from kb.folds.elements import elements_of, trace_letters, variants
+from kb.folds.elements import elements_of, trace_letters
 from kb.folds.evidence import Evidence
-from kb.folds.packing import predicted_packing
 from kb.folds.ranking import Candidate, Judge
 from kb.folds.reference import Reference
 from kb.folds.traces import side_points
@@ -94,15 +93,14 @@ class ChainTopology:
 def describe(
     rank: int, file: str, candidate: Candidate, evidence: Evidence, reference: Reference | None
 ) -> RankedModel:
-    scores, elements = candidate.scores, variants(evidence.states)[0]
-    packing = predicted_packing(evidence.contacts, elements)
+    scores = candidate.scores
     return RankedModel(
         rank,
         file,
         scores.combined,
         scores.structure,
         scores.contact,
-        packing_score(filled_trace(candidate.ca), elements, packing),
+        packing_score(filled_trace(candidate.ca), *evidence.likeliest_packing),
         str(topology_of_trace(candidate.ca)),
         origin=candidate.origin or None,
         **(asdict(reference.compare(candidate.ca)) if reference else {}),

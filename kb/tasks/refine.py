@@ -100,7 +100,7 @@ def refine_nmr(
         found.dihedrals,
         residues=select_residues(topology.structure, loops) if loops else None,
         ligands=find_ligands(topology, given.xyz, found.distances, hold=bool(given.starts)),
-        guides=folding_guides(knowledge, topology, terms=terms) if knowledge else None,
+        guides=folding_guides(knowledge, topology, terms=terms) if knowledge and not loops else None,
         effort=effort,
     )
     work = [(given.starts[n % len(given.starts)] if given.starts else None, (seed, n)) for n in range(count)]

@@ -42,11 +42,11 @@ def folding_guides(
 
 def _predicted_torsions(potentials: np.ndarray, topology: Topology) -> np.ndarray:
     """Per residue, -ln of the odds by which its predicted secondary structure changes each phi and psi."""
-    structure = topology.structure
+    structure, networks = topology.structure, load_predictor().model.networks
     energies = np.zeros((len(structure.number), BINS, BINS), np.float32)
     for residues in chain_residues(structure).values():
         types = structure.types[residues]
-        states = predict_profiles(load_predictor().model.networks, types[None]).probabilities
+        states = predict_profiles(networks, types[None]).probabilities
         types = np.where(types == OTHER, 0, types)  # their tables are not used
         predicted, usual = (
             torsion_maps(potentials, types, np.eye(OTHER)[types], chances)

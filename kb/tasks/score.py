@@ -12,6 +12,7 @@ import numpy as np
 
 from kb.errors import InputError
 from kb.files import PathLike, extension
+from kb.formats import COORDINATE_EXTENSIONS
 from kb.formats.coordinate_writer import write_models
 from kb.formats.coordinates import read_models
 from kb.parallel import Progress, parallel_map
@@ -24,7 +25,6 @@ from kb.structure.mapping import align_sequences
 if TYPE_CHECKING:
     from kb.store.knowledge_base import KnowledgeBase
 
-_EXTENSIONS = (".pdb", ".ent", ".cif", ".mmcif")
 _ATOM_COUNTS = np.array([len(names) for names in HEAVY_ATOMS])
 ANOTHER_PROTEIN = "is another protein"
 _SAME_PROTEIN = 0.9
@@ -132,7 +132,7 @@ def model_files(paths: Sequence[PathLike], *, output: PathLike | None = None) ->
         elif inside := sorted(_files_below(Path(path), output)):
             found += inside
         else:
-            raise InputError(f"{path}: this folder has no {', '.join(_EXTENSIONS)} files")
+            raise InputError(f"{path}: this folder has no {', '.join(COORDINATE_EXTENSIONS)} files")
     if not found:
         raise InputError("no model is given")
     return found
@@ -140,7 +140,7 @@ def model_files(paths: Sequence[PathLike], *, output: PathLike | None = None) ->
 
 def _copy_path(folder: Path, file: str) -> Path:
     name = Path(file).name
-    return folder / (name if extension(name) in _EXTENSIONS else f"{name}.pdb")
+    return folder / (name if extension(name) in COORDINATE_EXTENSIONS else f"{name}.pdb")
 
 
 def _files_below(folder: Path, output: PathLike | None) -> Iterator[str]:
@@ -150,7 +150,7 @@ def _files_below(folder: Path, output: PathLike | None) -> Iterator[str]:
             for name in subfolders
             if name[0] != "." and not (output and Path(parent, name).resolve() == Path(output).resolve())
         ]
-        yield from (str(Path(parent, name)) for name in names if extension(name) in _EXTENSIONS)
+        yield from (str(Path(parent, name)) for name in names if extension(name) in COORDINATE_EXTENSIONS)
 
 
 def _check_copies(found: Sequence[str], folder: Path) -> None:
